@@ -1,5 +1,6 @@
 """Reads a TOML file into a pydantic model, and says in TOML's own words what is wrong with it."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,10 +21,15 @@ _IN_TOML_WORDS = {
 }
 
 
-def read_toml(path: Path, model: type[T]) -> T:
-    """The validators get the file's folder as their context."""
+def read_toml(path: Path, model: type[T], only: str = "") -> T:
+    """The validators get the file's folder as their context.
+
+    With `only`, nothing but the line of that top-level key is read, so a fault elsewhere doesn't hide it.
+    """
     try:
         text = path.read_text("utf-8-sig")
+        if only:
+            text = _line_of(only, text)
         return model.model_validate(tomllib.loads(text), context=path.parent)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
@@ -34,6 +40,13 @@ def read_toml(path: Path, model: type[T]) -> T:
         raise InputError(f"{path}: not valid TOML: {error}{hint if _PASTED & set(text) else ''}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from None
+
+
+def _line_of(key: str, text: str) -> str:
+    """At its own line number, for messages."""
+    top = re.split(r"(?m)^[ \t]*\[", text)[0]
+    named = re.compile(rf"""\s*["']?{key.replace("_", "[-_ ]")}\b""", re.IGNORECASE)
+    return "\n".join(line if named.match(line) else "" for line in top.split("\n"))
 
 
 def describe(error: ValidationError) -> str:

@@ -1,5 +1,6 @@
 """The units, by systemd's own checkers. `make test-guest` runs them under a real manager."""
 
+import os
 import re
 import subprocess
 import sys
@@ -64,6 +65,18 @@ def test_the_daemon_and_a_publisher_work_with_only_the_system_calls_of_their_uni
         assert daemon.scrape_when(lambda s: s.alarm("pump")).total("bearingd_store_failures_total") == 0
         assert "reloaded" in daemon.command("reload")
         daemon.stop()
+
+
+@pytest.mark.parametrize("place", ["ssd", ".", "/proc/bearingd"])  # the last can't be made, even by root
+def test_the_units_reload_finds_the_daemon_wherever_its_state_is(tmp_path, place):
+    unit = (DEPLOY / "systemd" / UNITS[0]).read_text().replace("/run/bearingd", str(tmp_path))
+    env = os.environ | dict(re.findall(r"^Environment=(\w+)=(.*)", unit, re.M))
+    reload = re.search(r"^ExecReload=\S+ (.*)", unit, re.M)[1].split()
+    with DaemonProcess(config=f"state_dir = '{tmp_path / place}'", env=env) as daemon:
+        assert bearingd(*reload, env=env).stdout.startswith("reloaded")
+        assert not daemon.state_dir.exists() or daemon.command("reload").startswith("reloaded")
+        daemon.stop()
+    assert not list(tmp_path.rglob("control.sock"))
 
 
 @pytest.mark.parametrize(("uncommented", "sensors"), [(False, 0), (True, 3)])

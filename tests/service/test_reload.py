@@ -25,7 +25,7 @@ from bearingd.service.plant import Plant
 from bearingd.service.shadow import Shadow
 from bearingd.sources.simulator import Simulation, example_machine
 from core.bench import TONE_MODEL, Bench
-from daemon_process import ANY_PORT, eventually
+from daemon_process import ANY_PORT, bearingd, eventually
 from tones import RATE_HZ, ToneSensor
 
 SUCCESSFUL = "bearingd_config_last_reload_successful"
@@ -138,6 +138,14 @@ def test_a_bad_file_model_key_or_port_leaves_the_old_one_running(start, tone_mod
     daemon.config.write_text(good)
     assert daemon.command("reload") == "reloaded (inputs: 1, sensors: 1)\n"
     assert daemon.scrape().total(SUCCESSFUL) == 1
+
+
+def test_a_bad_file_that_the_command_names_reaches_the_daemon_and_its_metric(start, tmp_path):
+    daemon = start(config=f"state_dir = '{tmp_path}'\n")
+    daemon.config.write_text(f"state_dir = '{tmp_path}'\n[sensors.fan\n")
+    result = bearingd("reload", "--config", daemon.config)
+    assert result.returncode == 2 and re.match("error: not reloaded.*not valid TOML", result.stderr)
+    assert daemon.scrape().total(SUCCESSFUL) == 0
 
 
 def test_what_needs_a_restart_is_named_and_the_rest_applied(start):

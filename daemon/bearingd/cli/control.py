@@ -11,7 +11,7 @@ from bearingd.errors import InputError
 from bearingd.report.text import printable
 
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-SERVICE_FOLDER = Path("/var/lib/bearingd")  # that of the systemd unit
+SERVICE_FOLDERS = Path("/run/bearingd"), Path("/var/lib/bearingd")  # those of the systemd unit
 
 
 def folder_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,19 +25,22 @@ def folder_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def daemon_folder(state_dir: Path | None, config: Path | None) -> Path:
     """Where nothing names one: that of this user's own daemon if it runs, or else the service's."""
-    from bearingd.service.control import SOCKET_NAME
+    from bearingd.service.control import CONTROL_DIR, SOCKET_NAME
     from bearingd.service.folder import default_folder
 
     if config and not state_dir:
-        from bearingd.service.config import read_config
+        from bearingd.service.config import Config
+        from bearingd.tomlfile import read_toml
 
-        state_dir = read_config(config).state_dir
-    if state_dir:
-        return state_dir
-    own = default_folder()
-    if os.environ.get("STATE_DIRECTORY") or (own / SOCKET_NAME).exists() or not SERVICE_FOLDER.exists():
+        state_dir = read_toml(config, Config, only="state_dir").state_dir
+    if named := state_dir or os.environ.get(CONTROL_DIR):
+        return Path(named)
+    own, (running, stored) = default_folder(), SERVICE_FOLDERS
+    if os.environ.get("STATE_DIRECTORY") or (own / SOCKET_NAME).exists():
         return own
-    return SERVICE_FOLDER
+    if os.path.exists(running / SOCKET_NAME):  # noqa: PTH110  (pathlib's raises on a closed folder)
+        return running
+    return stored if stored.exists() else own
 
 
 def _target(command: Callable[..., None]) -> Callable[..., None]:

@@ -65,9 +65,10 @@ def _address(http: str | None, config: Path | None) -> "Address":
 
     if http is not None:
         return Address.parse(http.removeprefix("http://").rstrip("/"))
-    from bearingd.service.config import DEFAULT_HTTP, read_config
+    from bearingd.service.config import DEFAULT_HTTP, Config
+    from bearingd.tomlfile import read_toml
 
-    return read_config(config).http if config else DEFAULT_HTTP
+    return read_toml(config, Config, only="http").http if config else DEFAULT_HTTP
 
 
 def _as_text(event: Json, address: "Address") -> str:

@@ -13,9 +13,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from bearingd.errors import InputError
+from bearingd.ipc import refuse_taken
 from bearingd.service.folder import StateFolder, socket_path
 
 SOCKET_NAME = "control.sock"
+CONTROL_DIR = "BEARINGD_CONTROL_DIR"  # the unit's fixed place for the socket, wherever the state is
 VERSION = 1
 MAX_REQUEST_BYTES = 4096
 REQUEST_TIMEOUT_S = 2.0
@@ -69,20 +71,35 @@ class ControlServer(socketserver.ThreadingUnixStreamServer):
     def __init__(self, folder: StateFolder, obey: Callable[[Message], list[str]], follow: Follow) -> None:
         self.obey, self.follow = obey, follow
         self.obeying = threading.Lock()
-        self._path = Path(folder.free_socket(SOCKET_NAME))
-        super().__init__(str(self._path), _Handler)
+        self._paths = _places(folder)
+        super().__init__(str(self._paths[0]), _Handler)
         threading.Thread(target=self.serve_forever, name="control", daemon=True).start()
 
     def server_activate(self) -> None:
-        self._path.chmod(0o660)  # before it listens, so no one else ever gets in
+        self._paths[0].chmod(0o660)  # before it listens, so no one else ever gets in
         super().server_activate()
 
     def close(self) -> None:
         self.shutdown()
         with self.obeying:  # a command that was carried out gets its answer
             self.server_close()
-        with suppress(OSError):
-            self._path.unlink()
+        for path in self._paths:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _places(folder: StateFolder) -> list[Path]:
+    """Where to bind, then any link to that. The state folder has the one or, if it takes it, the other."""
+    fixed = os.environ.get(CONTROL_DIR)
+    if not fixed or Path(fixed).resolve() == folder.path.resolve():
+        return [Path(folder.free_socket(SOCKET_NAME))]
+    paths = [Path(fixed, SOCKET_NAME).absolute()]
+    refuse_taken(str(paths[0]))
+    paths[0].unlink(missing_ok=True)
+    with suppress(OSError):
+        (link := Path(folder.free_socket(SOCKET_NAME))).symlink_to(paths[0])
+        paths.append(link)
+    return paths
 
 
 class _Handler(socketserver.StreamRequestHandler):
