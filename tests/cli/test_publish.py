@@ -7,7 +7,7 @@ import zmq
 from click.testing import CliRunner
 
 from bearingd.cli.main import main
-from bearingd.core.frame import decode
+from bearingd.core.frame import Frame, decode
 from bearingd.sources import playback
 from daemon_process import BEARINGD, DaemonProcess, bearingd
 
@@ -66,8 +66,8 @@ def test_a_gap_in_the_file_is_a_gap_on_the_wire(publish, tmp_path):
     assert np.array_equal(np.concatenate(places), np.r_[0:3000, 4000:7000])
 
 
-@pytest.mark.parametrize("speed", [1, 5])
-def test_the_pace_is_the_signals_own(publish, recording, monkeypatch, speed):
+@pytest.fixture
+def clock(monkeypatch):
     class Clock:
         now_s = 0.0
 
@@ -81,8 +81,36 @@ def test_the_pace_is_the_signals_own(publish, recording, monkeypatch, speed):
             return 10**18
 
     monkeypatch.setattr(playback, "time", clock := Clock())
+    return clock
+
+
+@pytest.mark.parametrize("speed", [1, 5])
+def test_the_pace_is_the_signals_own(publish, recording, clock, speed):
     publish(recording, "--speed", speed, samples=6000)
     assert clock.now_s == pytest.approx(0.75 / speed, abs=0.007)
+
+
+@pytest.mark.parametrize(
+    ("speed", "rate_hz", "channels", "fastest"),
+    [(0, 12_000, 1, 100), (0, 3200, 2, 50), (0, 48_000, 5, 5), (0, 96_000, 16, 1), (500, 12_000, 1, 500)],
+)
+def test_a_replay_does_not_outrun_the_daemon_even_after_waiting_for_it(
+    clock, speed, rate_hz, channels, fastest
+):
+    class Late:
+        next_sample = 0
+
+        def skip(self, count):
+            assert not count
+
+        def send(self, samples, **_):
+            clock.now_s += 9 * (not self.next_sample)
+            self.next_sample += len(samples)
+
+    second = np.zeros((rate_hz, channels), np.float32)
+    frames = (Frame("a", second, rate_hz, first_sample=n * rate_hz) for n in range(4 * fastest))
+    assert playback.play(frames, Late(), speed) == pytest.approx(4 * fastest)
+    assert clock.now_s == pytest.approx(9 + 4, abs=0.06)
 
 
 def test_a_simulated_outer_race_strikes_at_its_order(publish):

@@ -60,7 +60,10 @@ class Stopped(BaseException):
     "--channels", type=click.IntRange(1, 1024), metavar="N", help="Interleaved in a pipe (default 1)."
 )
 @click.option(
-    "--speed", type=options.Number(min=0), metavar="N", help="Times real time (default 1). 0: no waiting."
+    "--speed",
+    type=options.Number(min=0),
+    metavar="N",
+    help="Times real time (default 1). 0: the load of 100 live channels, which a daemon keeps up with.",
 )
 @click.option("--loop", is_flag=True, default=None, help="Play the recording again and again.")
 @click.option(
