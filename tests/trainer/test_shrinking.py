@@ -64,7 +64,8 @@ def test_a_variant_that_loses_accuracy_is_not_kept(folder, command, monkeypatch)
     [(0.998, 5, 2, True), (1, 10, 0.5, True), (0.996, 1, 0.1, False), (1, 10, 1, False)],
 )
 def test_a_variant_must_gain_and_lose_at_most_three_tenths_of_a_point(accuracy, size, latency, kept):
-    assert Measure("new", accuracy, size, latency).beats(Measure("old", 1, 10, 1)) is kept
+    best, trained = Measure("pruned", 0.998, 10, 1), Measure("as trained", 1, 40, 4)
+    assert Measure("new", accuracy, size, latency).gains(best, trained) is kept
 
 
 def test_pruning_takes_out_the_heads_and_units_that_do_nothing():
@@ -99,7 +100,8 @@ def test_from_keeps_all_but_the_last_layer_for_other_classes(folder, rig, comman
     assert (len(parent.pop("1.4.bias")), len(child["1.4.bias"])) == (3, 2)
     del parent["1.4.weight"]
     torch.testing.assert_close({name: child[name] for name in parent}, parent, atol=1e-6, rtol=0)
-    refused = command(
-        "fit", "cnn", "--from", folder / "run", "--manifest", rig, "--run", tmp_path / "x", status=2
-    )
-    assert "--from is a `transformer`" in refused
+    for other in "cnn", "--preprocessing=raw":
+        refused = command("fit", other, "--from", folder / "run", "--manifest", rig, status=2)
+        assert "--from is a `transformer` on `log_spectrum`" in refused
+    for wrong, words in (rig, "not a usable ONNX file"), ("wdcn", "no such file, and not one of"):
+        assert words in command("fit", "--from", wrong, "--manifest", rig, status=2)

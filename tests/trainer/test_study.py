@@ -88,6 +88,8 @@ def test_a_key_follows_what_is_trained_and_not_how_it_is_written(planned):
         ("architectures = 'cnn'\nlayers.patches = 8", "no layer option 'patches'"),
         ("architectures = 'cnn'\nlayers.classes = 4", "the layers of cnn"),
         ("architectures = 'cnn'\nseeds = 1_000_000_000", "100000 runs at most"),
+        ("architectures = 'cnn'\nprune = [0, 0.5]", "pruning is for a `transformer`, not for a `cnn`"),
+        ("architectures = ['cnn', 'forest']\nint8 = 'static'", "a `forest` has no weights"),
         ("architectures = 'universal'", "none of its protocols applies"),
         ("architectures = 'cnn'\n[[grid]]\n[[grid]]\nrecipe.epochs = 1", "two different rows are both 'cnn'"),
     ],
@@ -95,6 +97,21 @@ def test_a_key_follows_what_is_trained_and_not_how_it_is_written(planned):
 def test_a_faulty_study_is_refused_with_the_cause(planned, text, message):
     with pytest.raises(InputError, match=f"study.toml: .*{re.escape(message)}"):
         planned(text)
+
+
+def test_a_grid_prunes_and_quantises_only_the_architectures_that_allow_it(planned):
+    study = planned(
+        "architectures = ['forest', 'cnn', 'transformer']\nprune = [0, 0.5]\nint8 = ['none', 'static']"
+    )
+    assert [row.label for row in study.rows] == [
+        "forest",
+        "cnn",
+        "cnn, static INT8",
+        "transformer",
+        "transformer, static INT8",
+        "transformer, 50 % pruned",
+        "transformer, 50 % pruned, static INT8",
+    ]
 
 
 def test_a_line_that_was_cut_short_loses_only_its_own_run(planned, tmp_path):

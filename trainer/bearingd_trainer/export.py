@@ -22,12 +22,12 @@ from bearingd_trainer.datasets.records import RATE_HZ, Record
 from bearingd_trainer.datasets.splits import Split
 from bearingd_trainer.familiar import familiarity
 from bearingd_trainer.files import replacing
-from bearingd_trainer.shrinking import Measure, Shrinking, measure, pruned, quantised
+from bearingd_trainer.shrinking import AS_TRAINED, Int8, Measure, Shrinking, measure, pruned, quantised
 
 CALIBRATION_BATCHES = 8
 
 
-class _Variant(NamedTuple):
+class Variant(NamedTuple):
     run: Run
     graph: onnx.ModelProto
     spec: ClassifierSpec
@@ -37,15 +37,17 @@ def export(
     checkpoint: Checkpoint,
     split: Split,
     path: Path,
-    shrinking: Shrinking | None = None,
+    shrinking: Shrinking = AS_TRAINED,
     tell: Callable[[Measure], None] = lambda variant: None,
 ) -> Model:
     """Writes the best epoch to `path` and its card beside it. A file that fails a check never appears."""
     run = checkpoint.run
     if split.fingerprint() != run.fingerprint:
         raise InputError("the recordings or their labels have changed since this run was trained")
+    if objection := shrinking.objection(run.job.architecture):
+        raise InputError(objection)
     with replacing(path) as partial:
-        best, measures = _best_variant(checkpoint, split, shrinking or Shrinking(), partial)
+        best, measures = _best_variant(checkpoint, split, shrinking, partial)
         confusion = scoring.by_window(onnx_file.write(best.graph, best.spec, partial), split.test)
         spec = best.spec.model_copy(update={"scores": {split.name: round(scoring.accuracy(confusion), 4)}})
         onnx_file.write(best.graph, spec, partial, {pretrained.RUN_KEY: pretrained.describe(best.run)})
@@ -59,42 +61,48 @@ def export(
 
 def _best_variant(
     checkpoint: Checkpoint, split: Split, shrinking: Shrinking, scratch: Path
-) -> tuple[_Variant, list[Measure]]:
-    """Pruning, then INT8, each kept only if it gains. The loss counts from the network as trained."""
+) -> tuple[Variant, list[Measure]]:
+    """Pruning, then INT8, each kept only if it gains."""
     spec, examples = _spec(checkpoint.run, split), _drawn(checkpoint.run, split.validation, 1)[0]
-    measures: list[Measure] = []
 
-    def checked(checkpoint: Checkpoint) -> _Variant:
+    def checked(checkpoint: Checkpoint) -> Variant:
         network = nn.Sequential(checkpoint.run.network(checkpoint.best_weights), nn.Softmax(dim=1))
         graph = onnx_file.to_onnx(network, examples)
         model = onnx_file.write(graph, spec, scratch)
         onnx_file.check_parity(network, model, examples, architecture(spec.architecture).leeway)
-        return _Variant(checkpoint.run, graph, spec)
+        return Variant(checkpoint.run, graph, spec)
 
-    def gains(name: str, variant: _Variant) -> bool:
+    def measured(name: str, variant: Variant) -> Measure:
         model = onnx_file.write(variant.graph, variant.spec, scratch)
-        measured = measure(name, model, scratch.stat().st_size, split, examples)
-        bar = [m._replace(accuracy=measures[0].accuracy) for m in measures if m.kept][-1:]
-        measures.append(measured._replace(kept=all(map(measured.beats, bar))))
-        return measures[-1].kept
+        return measure(name, model, scratch.stat().st_size, split, examples)
+
+    steps: dict[str, Callable[[Variant], Variant]] = {}
+    if share := shrinking.prune:
+        steps[f"pruned by {100 * share:g} %"] = lambda _: checked(pruned(checkpoint, split, share))
+    if how := shrinking.int8:
+        steps[f"{how} INT8"] = lambda variant: in_int8(variant, how, split, scratch)
 
     best = checked(checkpoint)
-    if shrinking != Shrinking():
-        gains("as trained", best)
-    if shrinking.prune:
-        narrower = checked(pruned(checkpoint, split, shrinking.prune))
-        best = narrower if gains(f"pruned by {100 * shrinking.prune:g} %", narrower) else best
-    if shrinking.int8 and not best.run.parameters:
-        raise InputError(f"a `{spec.architecture}` has no weights to quantise")
-    if shrinking.int8:
-        graph = quantised(best.graph, shrinking.int8, _drawn(best.run, split.train, CALIBRATION_BATCHES))
-        # Dynamic INT8 takes its scale from the whole batch, and no channel may sway another's verdict.
-        alone = shrinking.int8 == "dynamic" or onnx_file.depends_on_batch(
-            onnx_file.write(graph, spec, scratch), examples
-        )
-        coarser = _Variant(best.run, graph, spec.model_copy(update={"max_batch": 1}) if alone else spec)
-        best = coarser if gains(f"{shrinking.int8} INT8", coarser) else best
+    if not steps:
+        return best, []
+    trained = to_beat = measured("as trained", best)
+    measures = [trained]
+    for name, step in steps.items():
+        new = measured(name, variant := step(best))
+        if kept := new.gains(to_beat, trained):
+            best, to_beat = variant, new
+        measures.append(new._replace(kept=kept))
     return best, measures
+
+
+def in_int8(variant: Variant, how: Int8, split: Split, scratch: Path) -> Variant:
+    run, graph, spec = variant
+    calibration = _drawn(run, split.train, CALIBRATION_BATCHES)
+    graph = quantised(graph, how, calibration)
+    # Dynamic INT8 takes its scale from the whole batch, and no channel may sway another's verdict.
+    if how == "dynamic" or onnx_file.depends_on_batch(onnx_file.write(graph, spec, scratch), calibration[0]):
+        spec = spec.model_copy(update={"max_batch": 1})
+    return Variant(run, graph, spec)
 
 
 def _spec(run: Run, split: Split) -> ClassifierSpec:

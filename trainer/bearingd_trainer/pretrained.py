@@ -64,8 +64,11 @@ def load(name_or_path: str) -> Checkpoint:
 
 
 def _graph(name_or_path: str | Path) -> onnx.ModelProto:
-    load_model(name_or_path)  # for its messages
-    return onnx.load(model_path(name_or_path))
+    try:
+        return onnx.load_from_string(model_path(name_or_path).read_bytes())
+    except Exception:
+        load_model(name_or_path)  # which says what is wrong
+        raise
 
 
 def _run(graph: onnx.ModelProto) -> Run | None:

@@ -3,7 +3,6 @@
 import logging
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,7 +13,6 @@ from onnxruntime import quantization
 
 from bearingd.core.model import Model
 from bearingd.core.windows import Floats
-from bearingd.errors import InputError
 from bearingd_trainer import scoring
 from bearingd_trainer.architectures import transformer
 from bearingd_trainer.checkpoint import Checkpoint
@@ -27,10 +25,22 @@ TIMED_CALLS = 30
 Int8 = Literal["static", "dynamic"]
 
 
-@dataclass(frozen=True)
-class Shrinking:
+class Shrinking(NamedTuple):
+    """How a trained network is exported. Its JSON is part of the key of a study's result."""
+
     int8: Int8 | None = None
-    prune: float = 0  # the share of a transformer's heads and feed-forward width to take out
+    prune: float = 0.0  # the share of a transformer's heads and feed-forward width to take out
+
+    def objection(self, architecture: str) -> str | None:
+        """Why this can't be done to that architecture, if it can't."""
+        if self.prune and architecture != "transformer":
+            return f"pruning is for a `transformer`, not for a `{architecture}`"
+        if self.int8 and architecture == "forest":
+            return "a `forest` has no weights to quantise"
+        return None
+
+
+AS_TRAINED = Shrinking()
 
 
 class Measure(NamedTuple):
@@ -40,9 +50,10 @@ class Measure(NamedTuple):
     latency_s: float  # at batch 1
     kept: bool = True
 
-    def beats(self, other: "Measure") -> bool:
-        cheaper = self.size_bytes < other.size_bytes or self.latency_s < other.latency_s
-        return cheaper and other.accuracy - self.accuracy <= MAX_LOSS
+    def gains(self, best: "Measure", trained: "Measure") -> bool:
+        """The loss counts from the network as trained, so that two steps can't each lose the most."""
+        cheaper = self.size_bytes < best.size_bytes or self.latency_s < best.latency_s
+        return cheaper and trained.accuracy - self.accuracy <= MAX_LOSS
 
     def cells(self) -> list[str]:
         size, latency = f"{self.size_bytes / 1e6:.2f} MB", f"{1e3 * self.latency_s:.3f} ms"
@@ -62,8 +73,6 @@ def measure(name: str, model: Model, size_bytes: int, split: Split, examples: Fl
 def pruned(checkpoint: Checkpoint, split: Split, share: float) -> Checkpoint:
     """A narrower transformer, fine-tuned from the strongest parts of this one for half as many epochs."""
     run, job = checkpoint.run, checkpoint.run.job
-    if job.architecture != "transformer":
-        raise InputError(f"--prune is for a `transformer`, and this run is a `{job.architecture}`")
     whole = {"heads": transformer.HEADS, "feed_forward": transformer.FEED_FORWARD}
     kept = {name: max(1, round(job.layers.get(name, size) * (1 - share))) for name, size in whole.items()}
     weights = transformer.pruned(run.network(checkpoint.best_weights), **kept)

@@ -98,10 +98,10 @@ def fit(
     if not (name := name or (inherited.architecture if inherited else None)):
         raise InputError(f"name an architecture: {', '.join(ARCHITECTURES)}")
     defaults: dict[str, object] = {"fine_classes": True} if manifest else {}
-    if inherited and inherited.architecture != name.lower():
-        raise InputError(f"--from is a `{inherited.architecture}`: fine-tune it as that")
     if inherited:
-        defaults["preprocessing"] = inherited.recipe.preprocessing
+        defaults["preprocessing"] = fed = inherited.recipe.preprocessing
+        if name.lower() != inherited.architecture or changes["preprocessing"] not in (None, fed):
+            raise InputError(f"--from is a `{inherited.architecture}` on `{fed}`: fine-tune it as that")
     given = {key: value for key, value in changes.items() if value is not None}
     recipe = architecture(name).recipe.changed(
         **defaults | given | ({"noise_snr_db": None} if no_noise else {})

@@ -14,7 +14,7 @@ from bearingd.errors import InputError
 if TYPE_CHECKING:
     from bearingd_trainer.datasets.source import Source
 
-EXTRA = ("onnx", "onnxscript", "scipy", "sklearn", "torch")
+EXTRA = ("onnx", "scipy", "sklearn", "torch")
 RUNS = Path("runs")
 PREPROCESSINGS = ("raw", "zscore", "minmax", "log_spectrum")
 

@@ -18,13 +18,13 @@ from bearingd_trainer.architectures import architecture
 from bearingd_trainer.datasets.source import Source
 from bearingd_trainer.evaluate.classifiers import METHODS, TIME
 from bearingd_trainer.recipe import Job, Recipe
+from bearingd_trainer.shrinking import AS_TRAINED, Shrinking
 from bearingd_trainer.study.runs import (
     ATTENTION,
     COSTS,
     LONG_STEP,
     STEP,
     TIMED,
-    Form,
     Pretraining,
     Run,
     Training,
@@ -84,7 +84,7 @@ class Row:
 
     label: str
     training: Training
-    form: Form
+    form: Shrinking
     tests: dict[str, list[list[Run]]] = field(default_factory=dict)
 
 
@@ -139,20 +139,22 @@ def _cells(grid: _File, source: Source) -> Iterator[Row]:
     if not grid.architectures:
         raise InputError('it names no `architectures`, such as ["compact", "cnn"]')
     preprocessings: list[Preprocessing | None] = [*grid.preprocessings] if grid.preprocessings else [None]
-    axes = preprocessings, grid.layers, grid.fractions, grid.prune, grid.int8
-    sized: list[Sized] = [*axes, grid.architectures, grid.seeds, grid.protocols]
+    axes = preprocessings, grid.layers, grid.fractions
+    sized: list[Sized] = [*axes, grid.prune, grid.int8, grid.architectures, grid.seeds, grid.protocols]
     if math.prod(map(len, sized)) > MAX_RUNS:
         raise InputError(f"a grid may have {MAX_RUNS} runs at most")
+    trained = [name for name in grid.architectures if name != DEFAULT_MODEL]
+    for name, layers in product(trained, grid.layers):
+        _check_layers(name, layers)
+    forms = _forms(grid, trained)
     parent = None
     if before := grid.pretrain:
         parent = Pretraining(_folder(source) / before.manifest, before.recordings, before.epochs)
     for name in grid.architectures:
         if name == DEFAULT_MODEL:
-            yield Row(name, Training(None, TIME, source), Form())
+            yield Row(name, Training(None, TIME, source), AS_TRAINED)
             continue
-        for layers in grid.layers:
-            _check_layers(name, layers)
-        for preprocessing, layers, fraction, prune, int8 in product(*axes):
+        for preprocessing, layers, fraction, form in product(*axes, forms[name]):
             job = _job(
                 name, grid.recipe | ({"preprocessing": preprocessing} if preprocessing else {}), layers
             )
@@ -162,15 +164,28 @@ def _cells(grid: _File, source: Source) -> Iterator[Row]:
                 *(f"{option} {value}" for option, value in layers.items()),
                 fraction < 1 and f"{100 * fraction:g} % of the data",
                 before and f"pretrained on {before.manifest.stem}",
-                prune and f"{100 * prune:g} % pruned",
-                int8 != "none" and f"{int8} INT8",
+                form.prune and f"{100 * form.prune:g} % pruned",
+                form.int8 and f"{form.int8} INT8",
                 grid.name,
             ]
             yield Row(
                 ", ".join(word for word in words if isinstance(word, str) and word),
                 Training(job, TIME, source, fraction, parent),
-                Form(None if int8 == "none" else int8, prune),
+                form,
             )
+
+
+def _forms(grid: _File, names: list[str]) -> dict[str, list[Shrinking]]:
+    """Those that suit each architecture. It is a fault if a form or an architecture is left over."""
+    forms = [
+        Shrinking(None if int8 == "none" else int8, prune) for prune, int8 in product(grid.prune, grid.int8)
+    ]
+    suited = {name: [form for form in forms if not form.objection(name)] for name in names}
+    used = {form for own in suited.values() for form in own}
+    for name, form in product(names, forms):
+        if not suited[name] or form not in used:
+            raise InputError(form.objection(name))
+    return suited
 
 
 def _check_layers(name: str, layers: dict[str, int]) -> None:
@@ -195,7 +210,7 @@ def _applies(test: str, row: Row) -> bool:
     job = row.training.job
     if not job:
         return test in ("unseen-bearing", "unseen-rig", COSTS)
-    if test in (ATTENTION, STEP, LONG_STEP) and row.form != Form():  # these look at torch's network
+    if test in (ATTENTION, STEP, LONG_STEP) and row.form != AS_TRAINED:  # these look at torch's network
         return False
     if test == ATTENTION:
         return job.architecture == "transformer" and job.recipe.preprocessing is Preprocessing.LOG_SPECTRUM

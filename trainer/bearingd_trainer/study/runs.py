@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from bearingd_trainer.datasets.source import Source
 from bearingd_trainer.recipe import Job
+from bearingd_trainer.shrinking import Shrinking
 from bearingd_trainer.study.recordings import SHIPPED, Need, digest, other_rig, pretraining_records
 
 # What a study may list beside the protocols.
@@ -18,13 +18,6 @@ LONG_STEP = "long-window"  # a training step on windows twice as long
 TIMED = (COSTS, STEP, LONG_STEP)
 
 Place = tuple[str, tuple[Need, ...]]
-
-
-class Form(NamedTuple):
-    """How a trained network is exported."""
-
-    int8: Literal["static", "dynamic"] | None = None
-    prune: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +62,7 @@ class Run:
     title: str  # for people
     training: Training
     test: str  # a protocol, or a measurement
-    form: Form
+    form: Shrinking
     rig: Path | None = None  # the manifest that `unseen-rig` tests on
 
     @property

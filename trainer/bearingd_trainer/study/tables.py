@@ -9,8 +9,9 @@ import numpy as np
 from bearingd.report.text import printable
 from bearingd_trainer.evaluate.classifiers import UNGUARDED
 from bearingd_trainer.scoring import accuracy
+from bearingd_trainer.shrinking import AS_TRAINED
 from bearingd_trainer.study.findings import Finding, Share, columns_of, of_class, wrong_share
-from bearingd_trainer.study.runs import ATTENTION, COSTS, LONG_STEP, STEP, TIMED, Form
+from bearingd_trainer.study.runs import ATTENTION, COSTS, LONG_STEP, STEP, TIMED
 
 LISTED_OPERATORS = 4
 
@@ -151,7 +152,7 @@ def _training(finding: Finding) -> Cells:
     tests = [test for test in finding.results if test not in TIMED]
     results = finding.results["time" if "time" in tests else tests[0]] if tests else []
     trained = [result.trained for result in results if result.trained]
-    if not trained or finding.row.form != Form():  # such a row shares its training with the plain one
+    if not trained or finding.row.form != AS_TRAINED:  # such a row shares its training with the plain one
         return {}
     return {
         "classes": str(trained[0].classes),

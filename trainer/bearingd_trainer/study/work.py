@@ -14,6 +14,7 @@ import onnx
 import torch
 from threadpoolctl import threadpool_limits
 
+from bearingd.core.model import ClassifierSpec
 from bearingd.core.windows import WINDOW
 from bearingd.errors import InputError
 from bearingd.models import load_model
@@ -23,14 +24,14 @@ from bearingd_trainer.checkpoint import Checkpoint
 from bearingd_trainer.datasets.records import labels_of
 from bearingd_trainer.datasets.splits import Split
 from bearingd_trainer.evaluate.classifiers import METHODS, SHUFFLED, Fold
-from bearingd_trainer.export import CALIBRATION_BATCHES, export
-from bearingd_trainer.onnx_file import PARITY_BATCHES, depends_on_batch, write
+from bearingd_trainer.export import Variant, export, in_int8
+from bearingd_trainer.onnx_file import write
 from bearingd_trainer.recipe import Job
-from bearingd_trainer.shrinking import pruned, quantised
+from bearingd_trainer.shrinking import Shrinking, pruned
 from bearingd_trainer.study import costs
 from bearingd_trainer.study.recordings import SHIPPED, Data, Need
 from bearingd_trainer.study.results import Result, Trained, nested
-from bearingd_trainer.study.runs import ATTENTION, COSTS, LONG_STEP, STEP, Form, Run, Task, Training
+from bearingd_trainer.study.runs import ATTENTION, COSTS, LONG_STEP, STEP, Run, Task, Training
 from bearingd_trainer.training import fit
 
 VALIDATING_EVERY = 6  # of the recordings for pretraining, which may be too short to cut
@@ -76,7 +77,7 @@ class _Subject:
     training: Training
     data: Mapping[Need, Any]
     folder: Path
-    files: dict[Form, Path] = field(default_factory=dict)
+    files: dict[Shrinking, Path] = field(default_factory=dict)
 
     def result(self, run: Run) -> Result:
         result = Result(version=1, key=run.key, title=run.title, device=costs.processor())
@@ -147,7 +148,7 @@ class _Subject:
             **_rounded({"train_loss": best.train_loss, "validation_loss": best.validation_loss}),
         )
 
-    def file(self, form: Form) -> Path:
+    def file(self, form: Shrinking) -> Path:
         """In the form that was asked for, where `export` would keep only one that gains."""
         if form in self.files:
             return self.files[form]
@@ -156,16 +157,12 @@ class _Subject:
             path.write_bytes(self.data[SHIPPED])
         elif form.int8:
             whole = self.file(form._replace(int8=None))
-            spec, recipe = load_model(whole).spec, self.job.recipe.changed(batch=max(PARITY_BATCHES))
-            batches, rng = (
-                Batches(self.split.train, self.checkpoint.run.labels, recipe),
-                np.random.default_rng(0),
+            spec = load_model(whole).spec
+            assert isinstance(spec, ClassifierSpec)
+            coarser = in_int8(
+                Variant(self.checkpoint.run, onnx.load(whole), spec), form.int8, self.split, path
             )
-            examples = [next(batches.drawn(rng)).inputs.copy() for _ in range(CALIBRATION_BATCHES)]
-            graph = quantised(onnx.load(whole), form.int8, examples)
-            if form.int8 == "dynamic" or depends_on_batch(write(graph, spec, path), examples[0]):
-                spec = spec.model_copy(update={"max_batch": 1})
-            write(graph, spec, path)
+            write(coarser.graph, coarser.spec, path)
         else:
             export(
                 pruned(self.checkpoint, self.split, form.prune) if form.prune else self.checkpoint,
