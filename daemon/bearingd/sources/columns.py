@@ -10,12 +10,20 @@ from numpy.typing import NDArray
 
 from bearingd.errors import InputError
 from bearingd.sources import units
-from bearingd.sources.formats.table import BLOCK_ROWS, ONE_SIGNAL_EACH, Column, Stated, Table, in_blocks
+from bearingd.sources.formats.table import (
+    BLOCK_ROWS,
+    ONE_SIGNAL_EACH,
+    Column,
+    SpectrumError,
+    Stated,
+    Table,
+    in_blocks,
+)
+from bearingd.sources.lookalikes import DECIBELS, MAGNITUDES, is_wrapped, spectral
 from bearingd.sources.timebase import Timebase, find_timebases
 
 HEAD_BLOCKS = 8  # stamps in whole seconds need this many to tick twice
 TIME = "the time or a row count"
-MAGNITUDES = "magnitudes that never swing below zero"
 
 _SPEED = re.compile(r"(shaft|motor|rotor)?(speed)?rpm")
 _VIBRATION = re.compile(r"\b(acc|vib|beschl)")
@@ -38,10 +46,22 @@ class Survey:
     speed: int | None  # the column that holds the shaft's rpm
     no_signals: dict[int, str]  # what each column is that is no vibration
     sparse: set[int]  # those that lack a tenth of their values or more
+    head: NDArray[Any]  # the first rows
 
-    @property
-    def timed(self) -> bool:
-        return any(clock and clock.seconds and not clock.assumed for clock in self.timebases)
+    def signals(self) -> list[int]:
+        found = [index for index in range(len(self.table.columns)) if index not in self.no_signals]
+        if is_wrapped(self.head[:, found]):
+            raise InputError(
+                f"its {len(found)} columns are one signal that runs on from row to row: "
+                "put one sample in each row. If they are channels, choose one with --channel"
+            )
+        return found
+
+    def refuse_spectrum(self, index: int) -> None:
+        """Beside a time column, such values are a trend."""
+        timed = any(clock and clock.seconds and not clock.assumed for clock in self.timebases)
+        if (what := self.no_signals.get(index, "")) in (MAGNITUDES, DECIBELS) and not timed:
+            raise SpectrumError(what)
 
 
 def survey(table: Table) -> Survey:
@@ -65,9 +85,8 @@ def survey(table: Table) -> Survey:
     table = replace(table, columns=columns, stated=replace(table.stated, sample_rate_hz=rate_hz))
     if len(head) % BLOCK_ROWS:  # that was all of it, and need not be parsed again
         table = replace(table, blocks=lambda: in_blocks([head]))
-    return Survey(
-        table, timebases, speed, no_signals, set(np.flatnonzero(np.isnan(head).mean(0) > 0.1).tolist())
-    )
+    sparse = set(np.flatnonzero(np.isnan(head).mean(0) > 0.1).tolist())
+    return Survey(table, timebases, speed, no_signals, sparse, head)
 
 
 def _head(table: Table) -> tuple[NDArray[Any], list[Timebase | None], set[int]]:
@@ -99,7 +118,7 @@ def _what_else(column: Column, values: NDArray[Any]) -> str:
         return "empty"
     if values.min() == 0 and values.max() == 1 and np.all(values % 1 == 0):
         return "a digital line"
-    return MAGNITUDES if _are_magnitudes(values) else ""
+    return spectral(values)
 
 
 def _takes_turns(column: Column, values: NDArray[Any]) -> bool:
@@ -111,14 +130,6 @@ def _takes_turns(column: Column, values: NDArray[Any]) -> bool:
         and len(np.unique(values)) <= 16
         and bool(np.all(values % 1 == 0) and np.mean(np.diff(values) != 0) > 0.95)
     )
-
-
-def _are_magnitudes(values: NDArray[Any]) -> bool:
-    """Vibration swings both ways about its mean. Magnitudes crowd against zero, and never cross it."""
-    if not len(values) or not values.min() >= 0 or np.all(values % 1 == 0):
-        return False
-    low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
-    return bool(values.min() < 0.1 * middle and high - middle > 1.5 * (middle - low))
 
 
 def _words(column: Column) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from bearingd.core.frame import MAX_CHANNELS, MAX_RATE_HZ, MIN_RATE_HZ, Frame
 from bearingd.core.windows import Floats
 from bearingd.errors import InputError
 from bearingd.sources import units
-from bearingd.sources.columns import MAGNITUDES, TIME, Survey, survey
+from bearingd.sources.columns import TIME, Survey, survey
 from bearingd.sources.formats import read_tables
 from bearingd.sources.formats.strays import LEAST_CODE, no_readings
 from bearingd.sources.formats.table import Column, SpectrumError, Stated, Table
@@ -133,18 +133,16 @@ def read_recordings(
         if channel is not None and channel != "":
             table, index = _choose(tables, str(channel).strip())
             found = survey(table)
-            if (what := found.no_signals.get(index)) == TIME:
+            if found.no_signals.get(index) == TIME:
                 raise InputError(f"channel {table.columns[index].name!r} is {TIME}, not a signal")
-            if what == MAGNITUDES and not found.timed:
-                raise SpectrumError(MAGNITUDES)
+            found.refuse_spectrum(index)
             return list(_recordings(path, found, [index], rate_hz, unit))
         surveys = _surveys([table for table in tables if not table.incidental])
         recordings: list[Recording] = []
         for found in surveys:
-            signals = [index for index in range(len(found.table.columns)) if index not in found.no_signals]
-            recordings += _recordings(path, found, signals, rate_hz, unit)
+            recordings += _recordings(path, found, found.signals(), rate_hz, unit)
         if not recordings:
-            raise _why_none(surveys)
+            _refuse(surveys)
         return recordings
 
 
@@ -216,16 +214,15 @@ def _surveys(tables: list[Table]) -> list[Survey]:
     return surveys
 
 
-def _why_none(surveys: list[Survey]) -> InputError:
-    whats = [
-        (found.table.columns[index].name, what)
-        for found in surveys
-        for index, what in found.no_signals.items()
-    ]
-    if any(MAGNITUDES in found.no_signals.values() and not found.timed for found in surveys):
-        return SpectrumError(MAGNITUDES)
+def _refuse(surveys: list[Survey]) -> NoReturn:
+    """Says why no column is a signal."""
+    whats = []
+    for found in surveys:
+        for index, what in found.no_signals.items():
+            found.refuse_spectrum(index)
+            whats.append((found.table.columns[index].name, what))
     listed = "; ".join(f"{name!r} is {what}" for name, what in whats[:6]) + " and more" * (len(whats) > 6)
-    return InputError(
+    raise InputError(
         f"none of its columns holds acceleration: {listed}. To analyse one anyway, give --channel"
     )
 
