@@ -50,7 +50,7 @@ def write_tdms(path, channels, segment=4800, **properties):
             )
 
 
-def write_uff(path, channels, rate_hz, unit="NONE", binary=0):
+def write_uff(path, channels, rate_hz, unit="NONE", binary=0, **fields):
     sets = [
         pyuff.prepare_58(
             binary=binary,
@@ -68,6 +68,7 @@ def write_uff(path, channels, rate_hz, unit="NONE", binary=0):
             orddenom_spec_data_type=0,
             ordinate_axis_units_lab=unit,
         )
+        | fields
         for node, (name, values) in enumerate(channels.items(), 1)
     ]
-    pyuff.UFF(str(path)).write_sets(sets, "add")
+    pyuff.UFF(str(path)).write_sets(sets, "add", force_double="ord_data_type" not in fields)

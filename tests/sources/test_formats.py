@@ -1,6 +1,7 @@
 """What the binary formats say about their signals, and the layouts that programs save in them."""
 
 import math
+import re
 import subprocess
 import sys
 from functools import partial
@@ -127,6 +128,45 @@ def test_tdms_and_uff_give_rate_and_unit(tmp_path):
         )
 
 
+@pytest.mark.parametrize("even", [1, 0], ids=["even", "timed"])
+@pytest.mark.parametrize(("binary", "precision"), [(1, 4), (0, 4), (0, 2)])
+def test_uff_reads_back_in_each_layout(tmp_path, even, binary, precision):
+    path = tmp_path / "a.uff"
+    path.write_text("    -1\n   164\n         1  SI        -1\n    -1\n")
+    write_uff(path, {"x": X, "y": Y}, 1000, binary=binary, abscissa_spacing=even, ord_data_type=precision)
+    found = read_recordings(path)
+    assert [(part.channels, part.sample_rate_hz) for part in found] == (
+        [(("x", "y"), 1000)] if even else [(("x",), 1000), (("y",), 1000)]
+    )
+    np.testing.assert_allclose(np.hstack([part.samples for part in found]), SIGNAL[:, :2], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: text.replace("\n", "  \r\n"),
+        lambda text: re.sub(r" ?( ?-?\d\.\d{5})e([-+])(\d\d)", r"\1E\g<2>0\3", text),  # and they touch
+        lambda text: re.sub(r"e(?=[-+])", "D", text).rstrip(),
+        lambda text: f"\n{text}\n\n\x1a",
+    ],
+    ids=["windows", "long exponents", "fortran", "blank lines"],
+)
+def test_uff_text_as_other_programs_spell_it(tmp_path, respell):
+    write_uff(path := tmp_path / "a.uff", {"x": X[:5000], "y": Y[:5000]}, 8000, ord_data_type=2)
+    path.write_text(respell(path.read_text()), newline="")
+    recording = read_recording(path)
+    assert (recording.channels, recording.sample_rate_hz) == (("x", "y"), 8000)
+    np.testing.assert_allclose(recording.samples, SIGNAL[:5000, :2], rtol=1e-5)
+
+
+@pytest.mark.parametrize("binary", [0, 1])
+def test_a_uff_function_that_lacks_samples_takes_none_from_the_next(tmp_path, binary):
+    write_uff(path := tmp_path / "a.uff", {"x": X[:5000], "y": Y[:5010]}, 8000, binary=binary)
+    path.write_bytes(path.read_bytes().replace(b"      5000 ", b"      5004 "))
+    with pytest.raises(InputError, match="'x' lacks 4 of its samples"):
+        read_recordings(path)
+
+
 @pytest.mark.parametrize(
     ("properties", "cause"),
     [({"wf_increment": 1.0}, "--rate"), ({"wf_increment": 0.005, "wf_xunit_string": "Hz"}, "spectrum")],
@@ -176,19 +216,17 @@ def test_real_files_with_no_vibration_are_refused(data, name, cause):
         read_recording(data / "formats" / name)
 
 
-@pytest.mark.parametrize("name", ["a.mat", "a.uff"])
-def test_a_file_that_is_read_whole_is_refused_before_it_takes_all_memory(tmp_path, name):
+def test_a_file_that_is_read_whole_is_refused_before_it_takes_all_memory(tmp_path):
     """In a process of its own, which has no freed memory to draw on."""
     scipy.io.savemat(tmp_path / "a.mat", {"x": np.zeros(8 << 20), "fs": 8000}, do_compression=True)
-    write_uff(tmp_path / "a.uff", {"x": np.ones(1 << 20)}, 8000, binary=1)
     (tmp_path / "meminfo").write_text("MemAvailable:   40000 kB\n")
     program = (
         "from bearingd.cli.main import main; from bearingd.sources.formats import library;"
         "library.MEMORY = library.Path('meminfo'); main()"
     )
     scipy.io.savemat(tmp_path / "small.mat", {"x": np.resize(X, 16_000), "fs": 8000})
-    command = [sys.executable, "-c", program, "diagnose", name, "small.mat"]
+    command = [sys.executable, "-c", program, "diagnose", "a.mat", "small.mat"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.stderr.startswith(f"error: {name}: it does not fit in memory")
+    assert done.stderr.startswith("error: a.mat: it does not fit in memory")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert done.stdout.startswith("small.mat, channel x")

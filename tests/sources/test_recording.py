@@ -105,7 +105,6 @@ def test_pickles_and_spectra_are_refused(tmp_path):
         ("mat73", "h5py", "mat"),
         ("parquet", "pyarrow", "formats"),
         ("tdms", "nptdms", "formats"),
-        ("uff", "pyuff", "formats"),
     ],
 )
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, kind, module, extra):

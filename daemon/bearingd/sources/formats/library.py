@@ -23,9 +23,11 @@ def reading(kind: str, extra: str = "formats") -> Iterator[None]:
         raise InputError(
             f"{kind} files need {library}: pip install '.[{extra}]' in bearingd's source"
         ) from None
+    except MemoryError:
+        raise InputError(
+            "it does not fit in memory: save it with -v7.3, or as WAV, to be read in blocks"
+        ) from None
     except Exception as error:
-        if _ran_out(error):
-            raise InputError("it does not fit in memory: export it as WAV, which is read in blocks") from None
         detail = " ".join(str(error).split())[:120] or type(error).__name__
         raise InputError(f"it is damaged or cut short: {detail}") from None
 
@@ -50,8 +52,3 @@ def within_memory() -> Iterator[None]:
 
 def _bytes(path: Path, field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", path.read_text())[0])
-
-
-def _ran_out(error: BaseException | None) -> bool:
-    """pyuff raises an error of its own in its place."""
-    return error is not None and (isinstance(error, MemoryError) or _ran_out(error.__context__))

@@ -1,76 +1,152 @@
-"""Data set 58 of the Universal File Format, as text or binary, through pyuff, which reads it whole."""
+"""Data set 58 of the Universal File Format, as text or binary. pyuff would take 16 times a file's size.
 
+A data set stands between two lines of `-1`. This one has eleven lines of fixed columns, and then its samples.
+"""
+
+import re
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from numpy.typing import NDArray
+import numpy as np
 
 from bearingd.errors import InputError
-from bearingd.sources.formats.arrays import slices
-from bearingd.sources.formats.library import reading, within_memory
-from bearingd.sources.formats.table import Blocks, Column, SpectrumError, Stated, Table, side_by_side
+from bearingd.sources.formats.library import reading
+from bearingd.sources.formats.table import (
+    Blocks,
+    Column,
+    SpectrumError,
+    Stated,
+    Table,
+    in_blocks,
+    side_by_side,
+)
 from bearingd.sources.units import HERTZ, canonical
 
 # The format's own codes.
 GENERAL, TIME_RESPONSE = 0, 1
+SINGLE, DOUBLE = 2, 4  # the others are complex
 FREQUENCY = 18
+IEEE = 2
 DIRECTIONS = {1: "+X", 2: "+Y", 3: "+Z", -1: "-X", -2: "-Y", -3: "-Z"}
+
+CHUNK = 1 << 18  # bytes read at once: whole rows, if they are binary
+MAX_LINE = 256
+# Binary samples end with no new line.
+_TEXT_END, _BINARY_END = (re.compile(start + rb"    -1(?=[ \t\r\0\x1a]*\n)") for start in (rb"\n", b""))
+
+
+@dataclass(frozen=True)
+class Function:
+    title: str
+    place: str  # its node and direction
+    is_waveform: bool
+    unit: str
+    time_unit: str
+    interval_s: float
+    rows: int
+    row: np.dtype[Any]  # its value, after its time if the rows are not evenly spaced. As bytes, in text
+    span: range  # of the samples' bytes in the file
 
 
 def read(path: Path) -> list[Table]:
-    with reading("UFF"):
-        from pyuff import UFF
-
-        _check_end(path)
-        with within_memory():
-            file = UFF(str(path))
-            functions = [file.read_sets(n) for n, kind in enumerate(file.get_set_types()) if kind == 58]
-        waveforms = [function for function in functions if _is_waveform(function)]
+    with reading("UFF"), path.open("rb") as file:
+        functions = list(_functions(file))
     if not functions:
         raise InputError("it has no data set 58, which is where a UFF file keeps waveforms")
-    if not waveforms:
-        raise SpectrumError(repr(functions[0]["id1"]))
-    titles = [function["id1"] for function in waveforms]
-    groups: dict[tuple[int, float, int], list[tuple[Column, NDArray[Any]]]] = defaultdict(list)
+    if not (waveforms := [function for function in functions if function.is_waveform]):
+        raise SpectrumError(repr(functions[0].title))
+    titles = [function.title for function in waveforms]
+    groups: dict[tuple[int, float, int], tuple[list[Column], list[Function]]] = defaultdict(lambda: ([], []))
     for index, function in enumerate(waveforms):
-        rows, title, even = function["num_pts"], function["id1"], function["abscissa_spacing"]
-        if len(function["data"]) < rows:
-            raise InputError(f"it is cut short: {title!r} has {len(function['data'])} of its {rows} samples")
-        if titles.count(title) > 1 or title in ("", "NONE"):
-            title = f"{function['rsp_node']}{DIRECTIONS.get(function['rsp_dir'], '')}"
-        group = groups[(rows, function["abscissa_inc"], 0) if even else (rows, 0.0, index)]
-        if not even:
-            group.append(
-                (Column("time", canonical(function["abscissa_axis_units_lab"])), function["x"][:rows])
-            )
-        group.append((Column(title, canonical(function["ordinate_axis_units_lab"])), function["data"][:rows]))
+        even, title = function.row.names == ("value",), function.title
+        columns, members = groups[(function.rows, function.interval_s, 0) if even else (0, 0.0, index + 1)]
+        name = function.place if titles.count(title) > 1 or title in ("", "NONE") else title
+        columns += [Column("time", function.time_unit)] * (not even) + [Column(name, function.unit)]
+        members.append(function)
     return [
-        Table(
-            tuple(column for column, _ in group),
-            partial(_blocks, [values for _, values in group]),
-            Stated.from_names({"dt": interval_s}),
-        )
-        for (_, interval_s, _), group in groups.items()
+        Table(tuple(columns), partial(_blocks, path, members), Stated.from_names({"dt": interval_s}))
+        for (_, interval_s, _), (columns, members) in groups.items()
     ]
 
 
-def _check_end(path: Path) -> None:
-    """pyuff passes over a data set that is not closed."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 512))
-        if not file.read().rstrip(b" \t\r\n\0\x1a").endswith(b"    -1"):
-            raise InputError("it is cut short: its last data set is not closed")
+def _functions(file: BinaryIO) -> Iterator[Function]:
+    while line := file.readline(MAX_LINE):
+        if line.rstrip() != b"    -1":
+            continue
+        if (kind := file.readline(MAX_LINE).lower())[:6].strip() == b"58":
+            yield _function(file, kind)
+        elif kind.strip():
+            _close(file, _TEXT_END)
 
 
-def _is_waveform(function: dict[str, Any]) -> bool:
-    in_hertz = canonical(function["abscissa_axis_units_lab"]) in HERTZ
-    over_time = not in_hertz and function["abscissa_spec_data_type"] != FREQUENCY
-    return (
-        function["func_type"] in (GENERAL, TIME_RESPONSE) and over_time and function["data"].dtype.kind == "f"
+def _function(file: BinaryIO, kind: bytes) -> Function:
+    title, *_, node, form, abscissa, ordinate, _, _ = (
+        file.readline(MAX_LINE).decode(errors="replace").strip("\r\n") for _ in range(11)
+    )
+    precision, rows, even = _whole(form[:10]), _whole(form[10:20]), _whole(form[20:30])
+    title, time_unit, start = title.strip(), canonical(abscissa[46:67]), file.tell()
+    if binary := kind[6:7] == b"b":
+        if _whole(kind[13:19]) != IEEE:
+            raise InputError("its numbers are DEC's or IBM's: export it as text")
+        time = value = f"{'<' if _whole(kind[7:13]) == 1 else '>'}f{8 if precision == DOUBLE else 4}"
+    else:
+        time, value = "S13", "S20" if precision == DOUBLE else "S13"
+    row = np.dtype([("time", time)] * (not even) + [("value", value)])
+    span = range(start, _close(file, _BINARY_END if binary else _TEXT_END))
+    is_waveform = (
+        _whole(node[:5]) in (GENERAL, TIME_RESPONSE)
+        and precision in (SINGLE, DOUBLE)
+        and _whole(abscissa[:10]) != FREQUENCY
+        and time_unit not in HERTZ
+    )
+    place = f"{_whole(node[41:51])}{DIRECTIONS.get(_whole(node[51:55]), '')}"
+    interval_s = float(form[43:56].upper().replace("D", "E")) if even else 0.0
+    return Function(
+        title, place, is_waveform, canonical(ordinate[46:67]), time_unit, interval_s, rows, row, span
     )
 
 
-def _blocks(signals: list[NDArray[Any]]) -> Blocks:
-    return side_by_side(slices(values, 0) for values in signals)
+def _whole(field: str | bytes) -> int:
+    return int(field.strip() or 0)
+
+
+def _close(file: BinaryIO, end: re.Pattern[bytes]) -> int:
+    """Reads on to the end of a data set, and gives where its content ends."""
+    position = file.seek(-1, 1)  # with the new line before it
+    while len(chunk := file.read(CHUNK)) > 1:
+        last = len(chunk) < CHUNK
+        if found := end.search(chunk + b"\n" * last):
+            file.seek(position + found.end())
+            return position + found.start()
+        if not last:
+            position = file.seek(-MAX_LINE, 1)
+    raise InputError("it is cut short: its last data set is not closed")
+
+
+def _blocks(path: Path, functions: list[Function]) -> Blocks:
+    with reading("UFF"), path.open("rb") as file:
+        yield from side_by_side(in_blocks(_samples(file, function)) for function in functions)
+
+
+def _samples(file: BinaryIO, function: Function) -> Blocks:
+    """(rows, 1 or 2). Others read from the same file meanwhile."""
+    row, position, missing = function.row, function.span.start, function.rows
+    text = row["value"].kind == "S"
+    while missing > 0:
+        if position >= function.span.stop:
+            raise InputError(f"it is cut short: {function.title!r} lacks {missing} of its samples")
+        file.seek(position)
+        data = file.read(CHUNK) + file.readline(MAX_LINE * text)
+        data = data[: function.span.stop - position]
+        position += len(data) or CHUNK  # if the file has shrunk
+        if text:
+            # Numbers may touch, so only their columns part them. Blanks may follow or be trimmed.
+            lines = map(bytes.rstrip, data.replace(b"D", b"E").splitlines())
+            data = b"".join([line + b" " * (-len(line) % row.itemsize) for line in lines])
+        values = np.frombuffer(data, row, min(missing, len(data) // row.itemsize))
+        missing -= len(values)
+        yield np.column_stack([values[name].astype(float) for name in row.names or ()])
