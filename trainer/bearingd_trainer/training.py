@@ -189,14 +189,9 @@ def _resume(run: Run, folder: Path) -> Checkpoint:
 
 def _inherit(network: nn.Module, run: Run, parent: Checkpoint) -> None:
     """Takes the parent's weights, but for the last layer's where the classes differ."""
-    job, parents = run.job, parent.run.job
-    if (job.architecture, job.recipe.preprocessing) != (parents.architecture, parents.recipe.preprocessing):
-        raise InputError(
-            f"--from is a `{parents.architecture}` on `{parents.recipe.preprocessing}`: fine-tune it as that"
-        )
     layers = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
     if not layers:
-        raise InputError(f"a `{job.architecture}` can't be fine-tuned: train it afresh")
+        raise InputError(f"a `{run.job.architecture}` can't be fine-tuned: train it afresh")
     weights = parent.best_weights
     if list(run.labels) != list(parent.run.labels):
         weights = {name: value for name, value in weights.items() if not name.startswith(f"{layers[-1]}.")}
