@@ -153,6 +153,14 @@ def test_a_missing_value_is_a_gap(tmp_path, cell):
     assert runs(read_recording(write(tmp_path, lines))) == [[0, 500], [501, 2000]]
 
 
+def test_a_slower_sensors_empty_cells_are_no_gaps_in_the_vibration(tmp_path):
+    lines = [f"{x};{';' if n % 3 else '21,5;40'};{y};{n % 2 or ''}" for n, (x, y) in enumerate(SIGNAL)]
+    lines.insert(700, ";;;;")
+    recording = read_recording(write(tmp_path, ["x;temp;humidity;y;marker", *lines]), rate_hz=RATE_HZ)
+    assert recording.channels == ("x", "y")
+    assert np.array_equal(recording.samples, np.float32(SIGNAL))
+
+
 @pytest.mark.parametrize("row", [",0.5", "#N/A,0.5", "0,#DIV/0!", "0,"])
 def test_a_damaged_first_row_does_not_hide_the_names(tmp_path, row):
     header, _, *rows = stamped(lambda n: n / RATE_HZ, "t,x (mg)")

@@ -12,7 +12,7 @@ from bearingd.models import DEFAULT_MODEL, load_model
 from bearingd.report.finding import Finding
 from bearingd.report.overview import Observer
 from bearingd.sources.manifest import Entry, is_manifest
-from bearingd.sources.recording import Recording, read_recordings, recordings_in
+from bearingd.sources.recording import Recording, RecordingFile, recordings_in
 
 SHORT_S = 0.5  # a shorter file that gets no verdict is refused. A longer one is `unknown`, with the reason
 
@@ -32,6 +32,7 @@ class Examiner:
         self._on_progress = on_progress
         self._model = model
         self._overviews = overviews
+        self._file: RecordingFile | None = None
         self._load_model = cache(load_model)
         if model is not None:
             self._load_model(model)  # a bad one is reported once, not for each file
@@ -44,7 +45,9 @@ class Examiner:
             )
         if is_manifest(entry.path):
             raise InputError(f"{entry.path}: it is a list of recordings: give it as --manifest")
-        recordings = read_recordings(entry.path, entry.channel, entry.rate_hz, entry.unit)
+        if self._file is None or self._file.path != entry.path:  # a manifest has a row for each channel
+            self._file = RecordingFile(entry.path)
+        recordings = self._file.recordings(entry.channel, entry.rate_hz, entry.unit)
         refusals = []
         for recording in recordings:
             try:

@@ -18,7 +18,7 @@ LAGS = range(1, 5)
 
 def spectral(values: NDArray[Any]) -> str:
     """What kind of spectrum these finite values are; empty for none. Whole numbers are a converter's."""
-    if np.all(values % 1 == 0):
+    if np.array_equal(values, np.rint(values)):
         return ""
     return MAGNITUDES if _are_magnitudes(values) else DECIBELS if _are_decibels(values) else ""
 

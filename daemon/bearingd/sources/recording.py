@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
@@ -127,23 +127,42 @@ def read_recordings(
     path: str | Path, channel: str | int | None = None, rate_hz: float | None = None, unit: str | None = None
 ) -> list[Recording]:
     """As `read_recording`, for a caller that can take signals which don't fit into one stream."""
-    path = Path(path)
-    with _naming(path), np.errstate(all="ignore"):  # a file may hold any number
-        tables = read_tables(path)
-        if channel is not None and channel != "":
-            table, index = _choose(tables, str(channel).strip())
-            found = survey(table)
-            if found.no_signals.get(index) == TIME:
-                raise InputError(f"channel {table.columns[index].name!r} is {TIME}, not a signal")
-            found.refuse_spectrum(index)
-            return list(_recordings(path, found, [index], rate_hz, unit))
-        surveys = _surveys([table for table in tables if not table.incidental])
-        recordings: list[Recording] = []
-        for found in surveys:
-            recordings += _recordings(path, found, found.signals(), rate_hz, unit)
-        if not recordings:
-            _refuse(surveys)
-        return recordings
+    return RecordingFile(Path(path)).recordings(channel, rate_hz, unit)
+
+
+class RecordingFile:
+    """Looks into a file once, however many of its channels are asked for in turn."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._tables, self._survey = cache(partial(read_tables, path)), cache(survey)
+
+    def recordings(
+        self, channel: str | int | None, rate_hz: float | None, unit: str | None
+    ) -> list[Recording]:
+        with _naming(self.path), np.errstate(all="ignore"):  # a file may hold any number
+            chosen = self._all() if channel in (None, "") else [self._one(str(channel).strip())]
+            return [part for each in chosen for part in _recordings(self.path, *each, rate_hz, unit)]
+
+    def _one(self, channel: str) -> tuple[Survey, list[int]]:
+        table, index = _choose(self._tables(), channel)
+        found = self._survey(table)
+        if found.no_signals.get(index) == TIME:
+            raise InputError(f"channel {table.columns[index].name!r} is {TIME}, not a signal")
+        found.refuse_spectrum(index)
+        return found, [index]
+
+    def _all(self) -> list[tuple[Survey, list[int]]]:
+        surveys, spectra = [], []  # a workspace may hold spectra beside its waveforms
+        for table in self._tables():
+            try:
+                surveys += [] if table.incidental else [self._survey(table)]
+            except SpectrumError as error:
+                spectra.append(error)
+        if not surveys:
+            raise spectra[0]
+        chosen = [(found, signals) for found in surveys if (signals := found.signals())]
+        return chosen or _refuse(surveys)
 
 
 def recordings_in(folder: Path) -> list[Path]:
@@ -199,19 +218,6 @@ def _choose(tables: list[Table], channel: str) -> tuple[Table, int]:
             break
     problem = "several channels match" if any(fits) else "it has no channel"
     raise InputError(f"{problem} {channel!r}: choose from {', '.join(names)}")
-
-
-def _surveys(tables: list[Table]) -> list[Survey]:
-    """A workspace may hold spectra beside its waveforms."""
-    surveys, spectra = [], []
-    for table in tables:
-        try:
-            surveys.append(survey(table))
-        except SpectrumError as error:
-            spectra.append(error)
-    if not surveys:
-        raise spectra[0]
-    return surveys
 
 
 def _refuse(surveys: list[Survey]) -> NoReturn:

@@ -1,6 +1,8 @@
 """WAV, FLAC and their kin, through libsndfile. Integer samples come as fractions of full scale."""
 
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +22,14 @@ MAX_HEADER_BYTES = 8192
 
 def read(path: Path) -> list[Table]:
     def blocks() -> Iterator[NDArray[Any]]:
-        try:
-            with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-                while len(block := sound.read(BLOCK_ROWS, dtype="float64", always_2d=True)):
-                    yield _with_speeds(block, sound.tell(), given) if given.speeds_rpm else block
-        except soundfile.LibsndfileError as error:
-            raise InputError(f"it is damaged or cut short: {error.error_string}") from None
+        with _opened(path) as sound:
+            while len(block := sound.read(BLOCK_ROWS, dtype="float64", always_2d=True)):
+                yield _with_speeds(block, sound.tell(), given) if given.speeds_rpm else block
 
-    try:
-        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-            columns = tuple(Column(str(index)) for index in range(sound.channels))
-            comment, header_rate_hz, empty = sound.comment, sound.samplerate, not sound.frames
-            counts_per_value = 2.0 ** (BITS.get(sound.subtype, 1) - 1)
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"it is damaged or cut short: {error.error_string}") from None
+    with _opened(path) as sound:
+        columns = tuple(Column(str(index)) for index in range(sound.channels))
+        comment, header_rate_hz, empty = sound.comment, sound.samplerate, not sound.frames
+        counts_per_value = 2.0 ** (BITS.get(sound.subtype, 1) - 1)
     if empty and path.stat().st_size > MAX_HEADER_BYTES:
         raise InputError(
             "its header counts no samples, as when a recorder loses power: "
@@ -55,6 +51,16 @@ def read(path: Path) -> list[Table]:
             )
         ]
     return [Table(columns, blocks, stated, counts_per_value)]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+    """By a descriptor, which libsndfile closes. Given a name, it would go by the suffix."""
+    try:
+        with soundfile.SoundFile(os.open(path, os.O_RDONLY)) as sound:
+            yield sound
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"it is damaged or cut short: {error.error_string}") from None
 
 
 def _with_speeds(block: NDArray[Any], end: int, given: Settings) -> NDArray[Any]:

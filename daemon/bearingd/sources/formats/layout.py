@@ -69,7 +69,7 @@ def ungrouped(text: str, separator: str | None, marks: str) -> str:
     """Takes the thousands separators out of the numbers in one line, or many."""
     for mark in marks:
         quoted = mark == separator
-        if ('"' if quoted else mark) in text:
+        if ('"' if quoted else mark) in text and re.search(rf"[{mark}]\d{{3}}", text):
             start = (
                 r'(?:(?<=")|(?<="-))' if quoted else r"(?<![\d:.])" if separator == "," else r"(?<![\d:.,])"
             )

@@ -51,7 +51,8 @@ def _margin(rows: NDArray[Any]) -> int:
 
 def _far_from(samples: NDArray[Any], values: NDArray[Any]) -> NDArray[np.bool_]:
     """Twice as far from the middle of the samples' range as any of them, in each column that varies."""
-    low, high = (extreme.reduce(samples, initial=np.nan) for extreme in (np.fmin, np.fmax))
+    columns = np.ascontiguousarray(samples.T)  # ten times as fast to reduce
+    low, high = (extreme.reduce(columns, axis=-1, initial=np.nan) for extreme in (np.fmin, np.fmax))
     with np.errstate(all="ignore"):
         far: NDArray[np.bool_] = (low < high) & (np.abs(values - (low + high) / 2) > high - low)
     return far

@@ -87,6 +87,8 @@ def _parsed(path: Path, layout: Layout, labels: set[str]) -> Blocks:
     line_number = layout.first_row + 1
     for lines in _chunks(path, layout):
         values = _parse_plain(lines, layout)
+        if values is None and layout.separator and 0 in layout.used:  # so a line of text can't pass
+            values = _parse_plain(_filled(lines, layout.separator), layout)
         yield _parse_carefully(lines, layout, line_number, labels) if values is None else values
         line_number += len(lines)
 
@@ -154,6 +156,14 @@ def _parse_plain(lines: list[str], layout: Layout) -> NDArray[Any] | None:
         return np.column_stack([clocks(field) if field.dtype.kind == "S" else field for field in fields])
     except ValueError:
         return None
+
+
+def _filled(lines: list[str], separator: str) -> list[str]:
+    """With `nan` in the empty cells. A slower sensor's column, beside the vibration, is mostly those."""
+    text = "".join([f"{line}\n" for line in lines if not is_blank(line)])
+    for after in (separator, separator, "\n"):  # twice, since neighbours share a separator
+        text = text.replace(separator + after, f"{separator}nan{after}")
+    return text.split("\n")
 
 
 def _parse_carefully(lines: list[str], layout: Layout, first_line: int, labels: set[str]) -> NDArray[Any]:
