@@ -120,8 +120,9 @@ def test_lines_are_named_as_analysts_name_them():
 
 def test_a_trend_draws_no_line_across_a_pause(page):
     page.set_content(trend_chart("Velocity", "mm/s", [0, 10, 20, 30, 40, 1800], [1, 1, 2, None, 2, 4]))
-    pieces = page.locator("path").get_attribute("d").split("M")[1:]
+    pieces = page.locator("path").first.get_attribute("d").split("M")[1:]
     assert [piece.count(",") for piece in pieces] == [4, 1]
+    assert page.locator(".lone").get_attribute("d") == f"M{pieces[1]}h0"
     assert "minutes up to 1970" in page.locator("figure").text_content()
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 
 from bearingd.core.replay import diagnose, frames_of
 from bearingd.core.settings import SensorSettings
@@ -18,6 +19,7 @@ from bearingd.models import load_model
 from bearingd_trainer import onnx_file
 from bearingd_trainer.architectures import ARCHITECTURES
 from bearingd_trainer.checkpoint import Checkpoint
+from bearingd_trainer.cli import main
 from bearingd_trainer.cli.options import PREPROCESSINGS
 
 
@@ -108,11 +110,13 @@ def test_export_refuses_recordings_that_changed_since_training(rig, tmp_path, co
         ("fit compact --data nowhere", "holds no cwru.csv"),
         ("fit compact --manifest nothing.csv", "No such file"),
         ("fit compact --epochs 0", "--epochs"),
+        ("fit universal", "`bearingd-train universal`"),
+        ("evaluate damaged", "`bearingd-train export damaged`"),
         ("export nowhere", "holds no checkpoint.pt"),
         ("export damaged", "is damaged"),
         ("export damaged --out model.md", "ends in .onnx"),
         ("evaluate compact --protocol luck", "no protocol 'luck'"),
-        ("evaluate compact --protocol unseen-rig --data nowhere", "needs mfpt.csv"),
+        ("evaluate compact --protocol unseen-rig --data nowhere", "unseen-rig: this protocol needs mfpt.csv"),
         ("evaluate universal --protocol time", "choose from unseen-bearing, diagnosable"),
         ("evaluate universal --data nowhere", "needs cwru.csv"),
         ("evaluate universal --manifest mine.csv", "use `bearingd diagnose --manifest`"),
@@ -124,6 +128,12 @@ def test_bad_input_gets_one_line(arguments, cause, command, tmp_path, monkeypatc
     (tmp_path / "damaged").mkdir()
     (tmp_path / "damaged/checkpoint.pt").write_text("no checkpoint")
     assert cause in command(*arguments.split(), status=2)
+
+
+def test_a_protocol_that_fails_keeps_the_scores_before_it(rig):
+    protocols = "--protocol=time", "--protocol=unseen-bearing"
+    result = CliRunner().invoke(main, ["evaluate", "compact", "--manifest", str(rig), *protocols])
+    assert (result.exit_code, result.stdout[:5], result.stderr[:22]) == (2, "time:", "error: unseen-bearing:")
 
 
 def test_help_needs_no_torch_and_fit_names_the_missing_extra():

@@ -21,7 +21,7 @@ from bearingd.report.text import printable, rounded
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each model.")
 def bench(models: tuple[str, ...], more: tuple[str, ...], rate: float, as_json: bool) -> None:
-    """Measure each model's latency, memory and channels on this computer.
+    """Measure what each model costs on this computer.
 
     With no names, it takes every shipped model. Each takes some seconds, in a daemon of its own.
     """

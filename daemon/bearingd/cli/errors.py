@@ -23,8 +23,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # `| head` is no error, and click ends quietly on it
+        except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):
+            raise  # click ends quietly on `| head`, and prints the help of a bare `bearingd alarm`
         except (InputError, OSError) as error:
             complain(error)
         except click.UsageError as error:

@@ -58,9 +58,9 @@ def record(
     state_dir: Path | None,
     config: Path | None,
 ) -> None:
-    """Save labelled recordings of a sensor from a running daemon, to train on.
+    """Save labelled recordings of a sensor, to train on.
 
-    Ctrl-C ends it early, and keeps what it has.
+    They come from a running daemon. Ctrl-C ends it early, and keeps what it has.
     """
     from bearingd.core.frame import checked_id
     from bearingd.sources.collection import Collection

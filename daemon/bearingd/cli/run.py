@@ -59,7 +59,7 @@ def run(
     state_dir: Path | None,
     pub: str | None,
 ) -> None:
-    """Run the daemon: frames in; alarms, events and Prometheus metrics out.
+    """Run the daemon: frames in; alarms, events and metrics out.
 
     The model, bearing and speed hold for every sensor that the configuration gives none of its own.
     SIGHUP reloads it.

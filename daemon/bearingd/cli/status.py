@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bearingd.errors import InputError
-from bearingd.report.conditions import Json
+from bearingd.report.conditions import Json, beneath_shelf
 from bearingd.report.text import local_time, printable
 
 if TYPE_CHECKING:
@@ -73,7 +73,8 @@ def _address(http: str | None, config: Path | None) -> "Address":
 
 def _as_text(event: Json, address: "Address") -> str:
     capture = f" http://{address}/capture?name={event['capture']}" if event["capture"] else ""
-    return f"{local_time(event['time_ns'])}  {event['message']}{' (shelved)' * event['shelved']}{capture}"
+    shelved = " (shelved)" * beneath_shelf(event)
+    return f"{local_time(event['time_ns'])}  {event['message']}{shelved}{capture}"
 
 
 def _fail_if_stalled(answer: Json) -> None:

@@ -57,6 +57,11 @@ def baseline(channel: Json) -> str:
     return "learned" if channel["change_score"] is None else f"change {channel['change_score']:.1f}"
 
 
+def beneath_shelf(event: Json) -> bool:
+    """Whether to mark the event as shelved. That of the shelving itself says so already."""
+    return bool(event["shelved"]) and event["kind"] != "shelved"
+
+
 def alarm_notes(machine: Json) -> str:
     """What goes with the alarm's own sentence. A machine without an alarm may still be shelved."""
     notes = []

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ def draw(
     at: NDArray[Any] | None = None,
 ) -> str:
     """A figure of `values`, which lie `at` places on `x`, or else evenly from one end of it to the other."""
-    trace = _path(values, y) if at is None else _broken_path(at, values, x, y)
+    trace, lone = (_path(values, y), "") if at is None else _broken_path(at, values, x, y)
     parts = []
     for tick in y.ticks(5):
         down = f"{100 - y.percent(tick):.2f}%"
@@ -81,7 +82,7 @@ def draw(
         f'<figure class="plot"><figcaption><b>{escape(title)}</b> {escape(y.title)}</figcaption>'
         f'<svg role="img" aria-label="{escape(title)}">{"".join(parts)}'
         f'<svg viewBox="0 0 {COLUMNS} {HEIGHT}" preserveAspectRatio="none">'
-        f'<path class="trace" d="{trace}"/></svg>{"".join(dots)}</svg></figure>'
+        f'<path class="trace" d="{trace}"/>{lone}</svg>{"".join(dots)}</svg></figure>'
     )
 
 
@@ -96,12 +97,14 @@ def _path(values: NDArray[Any], y: Axis) -> str:
     return "M" + " ".join(f"{across:.4g},{down:.0f}" for across, down in zip(places, heights, strict=True))
 
 
-def _broken_path(at: NDArray[Any], values: NDArray[Any], x: Axis, y: Axis) -> str:
-    """No line crosses a pause, where nothing was measured. A point on its own is a dot."""
+def _broken_path(at: NDArray[Any], values: NDArray[Any], x: Axis, y: Axis) -> tuple[str, str]:
+    """No line crosses a pause, where nothing was measured. Points on their own get an element of dots."""
     steps = np.diff(at)
     breaks = [True, *(steps > 3 * np.median(steps) if len(steps) else ())]
     places, heights = COLUMNS * x.percent(at) / 100, HEIGHT * (1 - y.percent(values) / 100)
-    return "".join(
-        f"M{across:.4g},{down:.0f}h0" if begins else f"L{across:.4g},{down:.0f}"
-        for begins, across, down in zip(breaks, places, heights, strict=True)
+    points = [f"{across:.4g},{down:.0f}" for across, down in zip(places, heights, strict=True)]
+    trace = "".join(("M" if begins else "L") + point for begins, point in zip(breaks, points, strict=True))
+    lone = "".join(
+        f"M{point}h0" for point, ends in zip(points, pairwise([*breaks, True]), strict=True) if all(ends)
     )
+    return trace, lone and f'<path class="trace lone" d="{lone}"/>'

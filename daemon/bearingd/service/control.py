@@ -54,7 +54,7 @@ def answers(
     except PermissionError:
         raise InputError(f"{folder}: only the daemon's user and group may control it") from None
     except (FileNotFoundError, ConnectionRefusedError):
-        raise InputError(f"no daemon is listening in {folder}: give its --state-dir or --config") from None
+        raise InputError(f"no daemon is listening in {folder}: start it, or give its --state-dir") from None
     except TimeoutError:
         raise InputError(f"the daemon has not answered for {timeout_s:g} s") from None
     except OSError as error:

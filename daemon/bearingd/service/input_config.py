@@ -56,7 +56,7 @@ class BareConfig(Table):
 
 
 class InputConfig(Table):
-    """Key files are only named here, since a user who comes for state_dir may have no right to them."""
+    """Key files are only named here. `Access` reads them."""
 
     socket: Annotated[Literal["pull", "sub"], BeforeValidator(as_word)] = "pull"
     bind: Annotated[Endpoint, from_text(Endpoint.parse)] | None = None

@@ -12,7 +12,11 @@ from bearingd_trainer.cli.fit import fit
 from bearingd_trainer.cli.universal import universal
 
 
-@click.group(cls=Commands, commands=[attach, compare, download, evaluate, export, fit, universal])
+@click.group(
+    cls=Commands,
+    commands=[attach, compare, download, evaluate, export, fit, universal],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="bearingd")
 def main() -> None:
-    """Trains, exports and evaluates the models that bearingd runs."""
+    """Train, export and evaluate the models that bearingd runs."""

@@ -49,7 +49,7 @@ def attach(
     output: str | None,
     out: Path | None,
 ) -> None:
-    """Gives your own ONNX classifier a spec, so that the daemon runs it."""
+    """Give your own ONNX classifier the spec that the daemon needs."""
     if bool(manifest) == unguarded:
         raise InputError(
             "give either --manifest, with recordings of its machine, or --unguarded: "

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from bearingd.cli.options import Number
 from bearingd.errors import InputError
 from bearingd.report.text import printable
 from bearingd_trainer.cli.options import FILE, FOLDER, RUNS, data_option, require_extra
@@ -29,7 +30,7 @@ MAX_MINUTES = 1e6
 @click.option("--reports", type=FOLDER, default=RUNS, show_default=True, help="Gets STUDY.html for each.")
 @click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: one for each core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
-@click.option("--minutes", type=click.FloatRange(0, MAX_MINUTES), help="Stop after this long.")
+@click.option("--minutes", type=Number(0, MAX_MINUTES), metavar="N", help="Stop after this long.")
 @click.option("--skip", multiple=True, metavar="PROTOCOL", help="Leave it for another time. Repeatable.")
 @click.option("--cached", is_flag=True, help="Run nothing: only report. It needs no recordings.")
 def compare(
@@ -43,9 +44,10 @@ def compare(
     skip: tuple[str, ...],
     cached: bool,
 ) -> None:
-    """Trains and scores a grid of models, prints its tables, and writes a report.
+    """Train and score a grid of models.
 
-    After an interruption, the same command does only the runs that had not finished.
+    It prints their tables and writes a report. After an interruption, the same command does only the runs
+    that had not finished.
     """
     deadline_s = time.monotonic() + 60 * (MAX_MINUTES if minutes is None else minutes)
     if workers and scheduler:

@@ -12,7 +12,10 @@ from bearingd_trainer.cli.options import data_option, progress
 @data_option
 @click.option("--from", "origin", metavar="FOLDER_OR_URL", help="Where the files are, if not at CWRU.")
 def download(dataset: str, data: Path, origin: str | None) -> None:
-    """Fetches a public data set and writes its manifest. Run again, it fetches only what is missing."""
+    """Fetch a public data set, and write its manifest.
+
+    Run again, it fetches only what is missing.
+    """
     from bearingd_trainer.datasets import cwru
     from bearingd_trainer.datasets.download import download
 

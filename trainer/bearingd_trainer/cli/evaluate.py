@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from bearingd.errors import InputError
 from bearingd_trainer.cli.options import (
     FOLDER,
     RUNS,
@@ -50,21 +51,31 @@ def evaluate(
     baselines: bool,
     as_json: bool,
 ) -> None:
-    """Scores a model file by what the daemon's pipeline answers with it."""
+    """Score a model by what the daemon's pipeline answers with it."""
     require_extra()
-    from bearingd.models import load_model
+    from bearingd.models import load_model, model_path
     from bearingd_trainer.evaluate import protocols_for
     from bearingd_trainer.evaluate.protocol import Trial
     from bearingd_trainer.evaluate.table import table
     from bearingd_trainer.pretrained import run_of
 
-    with progress() as show:
-        source = source_of(data, manifest, rate, channel, unit)
-        trial = Trial(load_model(model), source, runs, seed, baselines, show, run_of(model))
-        results = [(name, p.summary, p.run(trial)) for name, p in protocols_for(trial, names).items()]
-    for name, method, scores in results:
-        if as_json:
-            about = {"model": trial.model.name, "protocol": name, "method": method}
-            click.echo("\n".join(json.dumps(about | asdict(score)) for score in scores))
-        else:
-            click.echo("\n".join([f"{click.style(name, bold=True)}: {method}", *table(scores)]))
+    if model_path(model).is_dir():
+        raise InputError(f"{model} is a folder: name the file that `bearingd-train export {model}` writes")
+    lines: list[str] = []
+    try:
+        with progress() as show:
+            source = source_of(data, manifest, rate, channel, unit)
+            trial = Trial(load_model(model), source, runs, seed, baselines, show, run_of(model))
+            for name, protocol in protocols_for(trial, names).items():
+                try:
+                    scores = protocol.run(trial)
+                except InputError as error:
+                    raise InputError(f"{name}: {error}") from None
+                if as_json:
+                    about = {"model": trial.model.name, "protocol": name, "method": protocol.summary}
+                    lines += [json.dumps(about | asdict(score)) for score in scores]
+                else:
+                    lines += [f"{click.style(name, bold=True)}: {protocol.summary}", *table(scores)]
+    finally:  # a protocol that fails, or Ctrl-C, doesn't cost the scores before it
+        for line in lines:
+            click.echo(line)

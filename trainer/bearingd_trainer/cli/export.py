@@ -24,9 +24,10 @@ from bearingd_trainer.cli.options import FILE, FOLDER, require_extra, require_on
     help="Try a transformer with this share of its heads and feed-forward width taken out, and fine-tuned.",
 )
 def export(folder: Path, out: Path | None, int8: Literal["static", "dynamic"] | None, prune: float) -> None:
-    """Writes a run's best epoch as one ONNX file that the daemon runs, and a card with its test score.
+    """Write a run's best epoch as a model file for the daemon.
 
-    A variant is kept only if it is smaller or faster, and loses at most 0.3 points on the validation windows.
+    A card beside it has the test score. A variant is kept only if it is smaller or faster, and loses at most
+    0.3 points on the validation windows.
     """
     require_extra()
     from bearingd_trainer.card import meaning

@@ -78,14 +78,17 @@ def fit(
     seed: int,
     **changes: Any,
 ) -> None:
-    """Trains a window classifier, by its architecture's recipe where no option says otherwise.
+    """Train a window classifier.
 
-    After an interruption, the same command goes on from the last epoch.
+    It follows the architecture's recipe where no option says otherwise. After an interruption, the same
+    command goes on from the last epoch.
     """
     if noise_snr_db := changes["noise_snr_db"]:
         if no_noise:
             raise InputError("give either --noise or --no-noise")
         changes["noise_snr_db"] = sorted(noise_snr_db)
+    if name and name.lower() == "universal":
+        raise InputError("`universal` learns from no recordings; `bearingd-train universal` makes it anew")
     require_extra()
     from bearingd_trainer import pretrained, training
     from bearingd_trainer.architectures import ARCHITECTURES, architecture

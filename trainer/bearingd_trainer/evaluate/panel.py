@@ -10,6 +10,7 @@ from bearingd.core.model import Model
 from bearingd.core.replay import diagnose, frames_of
 from bearingd.core.settings import SensorSettings
 from bearingd.core.vocabulary import FAULTS, Diagnosis
+from bearingd.errors import InputError
 from bearingd.sources.manifest import read_manifest
 from bearingd_trainer.datasets.signals import Signal, load_signals
 from bearingd_trainer.datasets.source import RIGS, Source
@@ -64,9 +65,13 @@ class Panel:
         return _decide(faults, healthy=1 - faults.sum())
 
     def _train_forest(self, left_out: str) -> Forest:
-        signals = [
-            s for rig in RIGS if rig != left_out for s in self.rig(rig) if s.label != Diagnosis.UNKNOWN
-        ]
+        try:
+            rigs = [self.rig(name) for name in RIGS if name != left_out]
+        except InputError as error:
+            raise InputError(
+                f"{error}. The random forest trains on it; --no-baselines leaves that out"
+            ) from None
+        signals = [signal for rig in rigs for signal in rig if signal.label != Diagnosis.UNKNOWN]
         self._report(f"training a forest without {left_out}", 0)
         features = np.vstack([self.describe(signal).features for signal in signals])
         return Forest(features, [signal.label for signal in signals for _ in signal.seconds], self._seed)

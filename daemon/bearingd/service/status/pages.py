@@ -135,7 +135,9 @@ def _events(events: list[Json]) -> str:
         (
             local_time(event["time_ns"]),
             f'<a href="{_link(event)}">{text(conditions.channel_name(event))}</a>' if event["sensor"] else "",
-            text(event["message"]) + " <small>Shelved.</small>" * event["shelved"] + _capture(event),
+            text(event["message"])
+            + " <small>Shelved.</small>" * conditions.beneath_shelf(event)
+            + _capture(event),
         )
         for event in events
     ]
