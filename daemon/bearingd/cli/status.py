@@ -61,14 +61,16 @@ def events(
 
 
 def _address(http: str | None, config: Path | None) -> "Address":
-    from bearingd.service.addresses import Address
+    from bearingd.service.addresses import DEFAULT_HTTP, Address
 
     if http is not None:
         return Address.parse(http.removeprefix("http://").rstrip("/"))
-    from bearingd.service.config import DEFAULT_HTTP, Config
+    if config is None:
+        return DEFAULT_HTTP
+    from bearingd.service.config import Config  # which brings onnxruntime in
     from bearingd.tomlfile import read_toml
 
-    return read_toml(config, Config, only="http").http if config else DEFAULT_HTTP
+    return read_toml(config, Config, only="http").http
 
 
 def _as_text(event: Json, address: "Address") -> str:

@@ -35,6 +35,9 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if self.is_ipv6 else f"{self.host}:{self.port}"
 
 
+DEFAULT_HTTP = Address("127.0.0.1", 9750)
+
+
 class Endpoint(NamedTuple):
     place: Address | str  # for TCP, or the path of an IPC socket
 

@@ -5,7 +5,6 @@ pass through a resampler, and its edge would give them away. As a layer, the lim
 """
 
 import torch
-from scipy.signal import firwin, kaiserord
 from torch import Tensor, nn
 
 from bearingd.core.familiarity import BAND_BINS, BANDS
@@ -31,6 +30,8 @@ class LowPass(nn.Module):
     taps: Tensor
 
     def __init__(self) -> None:
+        from scipy.signal import firwin, kaiserord  # a second that a model of the spectrum is spared
+
         super().__init__()
         count, beta = kaiserord(ATTENUATION_DB, TRANSITION)
         taps = firwin(count, STOP - TRANSITION / 2, window=("kaiser", beta))

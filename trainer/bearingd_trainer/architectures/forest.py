@@ -1,9 +1,13 @@
 """A random forest. scikit-learn grows it; kept as tensors, it is saved and exported like any network."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
-from sklearn.ensemble import RandomForestClassifier
 from torch import Tensor, nn
+
+if TYPE_CHECKING:
+    from sklearn.ensemble import RandomForestClassifier
 
 TREES = 64
 MAX_LEAVES = 128
@@ -28,7 +32,9 @@ class Forest(nn.Module):
         self.register_buffer("threshold", torch.zeros(TREES * NODES))
         self.register_buffer("shares", torch.zeros(TREES * NODES, classes))
 
-    def grow(self, inputs: Tensor, targets: Tensor, seed: int) -> RandomForestClassifier:
+    def grow(self, inputs: Tensor, targets: Tensor, seed: int) -> "RandomForestClassifier":
+        from sklearn.ensemble import RandomForestClassifier  # slow, and no other architecture needs it
+
         forest = RandomForestClassifier(
             TREES, max_depth=MAX_DEPTH, max_leaf_nodes=MAX_LEAVES, random_state=seed
         )
