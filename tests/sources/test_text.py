@@ -154,11 +154,14 @@ def test_a_missing_value_is_a_gap(tmp_path, cell):
 
 
 def test_a_slower_sensors_empty_cells_are_no_gaps_in_the_vibration(tmp_path):
-    lines = [f"{x};{';' if n % 3 else '21,5;40'};{y};{'' if n % 2 else 1}" for n, (x, y) in enumerate(SIGNAL)]
+    lines = [f"{x};{';' if n % 3 else '21,5;40'};{y};{n % 2 or ''}" for n, (x, y) in enumerate(SIGNAL)]
     lines.insert(700, ";;;;")
     recording = read_recording(write(tmp_path, ["x;temp;humidity;y;marker", *lines]), rate_hz=RATE_HZ)
     assert recording.channels == ("x", "y")
     assert np.array_equal(recording.samples, np.float32(SIGNAL))
+    lines[0] = lines[0].replace(";", "?;", 1)
+    with pytest.raises(InputError, match="line 2 is not numbers"):
+        read_recording(write(tmp_path, ["x;temp;humidity;y;marker", *lines]), rate_hz=RATE_HZ)
 
 
 @pytest.mark.parametrize("row", [",0.5", "#N/A,0.5", "0,#DIV/0!", "0,"])

@@ -140,7 +140,10 @@ def _first_row(layout: Layout, rows: dict[int, str], shapes: dict[int, str]) -> 
     # Rows with a missing or damaged value may stand between the names and the first whole row.
     between = [index for index in rows if headings[-1] < index < first]
     width = len(split(rows[first], layout.separator))
-    if all(len(split(rows[index], layout.separator)) == width for index in between) and len(between) < 3:
+    damaged = [
+        index for index in between if not shapes[index].startswith(layout.kinds[0]) or "t" in shapes[index]
+    ]
+    if all(len(split(rows[index], layout.separator)) == width for index in between) and len(damaged) < 3:
         return next((index for index in between if not states_something(rows[index])), first)
     return first
 
