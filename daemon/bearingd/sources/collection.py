@@ -11,7 +11,7 @@ from pathlib import Path
 from bearingd.errors import InputError
 from bearingd.report.text import printable
 from bearingd.sources.formats.cells import lines_of
-from bearingd.sources.manifest import ORDERS, _find_header
+from bearingd.sources.manifest import ORDERS, find_header
 from bearingd.sources.recorder import Take
 
 COLUMNS = ["file", "channel", "rate_hz", "rpm", *ORDERS, "label", "class", "bearing_id", "unit"]
@@ -82,7 +82,7 @@ class Collection:
                 print(",".join(COLUMNS), file=file, flush=True)
             try:
                 lines = list(lines_of(self.manifest))
-                _, separator, names = _find_header(lines)
+                _, separator, names = find_header(lines)
             except InputError as error:
                 raise InputError(f"{self.manifest}: {error}") from None
             # The other settings are in the recording too.

@@ -54,7 +54,7 @@ def read_manifest(path: str | Path) -> list[Entry]:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it is over {MAX_BYTES >> 20} MiB, which no list of files is")
         lines = list(lines_of(path))
-        top, separator, names = _find_header(lines)
+        top, separator, names = find_header(lines)
         rows = csv.reader(lines[top + 1 :], delimiter=separator, skipinitialspace=True)
         for row in rows:
             place = f"{path}, line {top + 1 + rows.line_num}"
@@ -80,7 +80,7 @@ def is_manifest(path: Path) -> bool:
     """Whether a CSV lists files that exist, and so is no recording."""
     with suppress(InputError, OSError):
         if path.suffix.lower() == ".csv" and path.is_file():
-            _find_header(list(islice(lines_of(path), TITLE_LINES)))
+            find_header(list(islice(lines_of(path), TITLE_LINES)))
             return any(entry.path.is_file() for entry in read_manifest(path))
     return False
 
@@ -93,7 +93,7 @@ def _is_decoration(row: dict[str, str], folder: Path) -> bool:
     return row["file"].lower().rstrip(":") in ("total", "sum") and not (folder / row["file"]).exists()
 
 
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+def find_header(lines: list[str]) -> tuple[int, str, list[str]]:
     for index, line in enumerate(lines):
         for separator in ",;\t|":
             names = [re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in split(line, separator)]
