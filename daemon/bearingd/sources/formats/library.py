@@ -25,7 +25,7 @@ def reading(kind: str, extra: str = "formats") -> Iterator[None]:
         ) from None
     except MemoryError:
         raise InputError(
-            "it does not fit in memory: save it with -v7.3, or as WAV, to be read in blocks"
+            "it does not fit in memory: WAV and MAT v7.3 are read in blocks, so save it as one"
         ) from None
     except Exception as error:
         detail = " ".join(str(error).split())[:120] or type(error).__name__
