@@ -11,9 +11,11 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
+BEARINGD = "bearingd.cli.main"
 RATE_HZ = 48_000
 FORMATS = ("wav", "flac", "csv", "npy", "npz", "mat", "mat73", "parquet", "tdms", "uff")
 
@@ -41,27 +43,40 @@ def write(path: Path, seconds: int) -> None:
     }[path.suffix]()
 
 
-def measure(*arguments: object) -> str:
-    command = [sys.executable, "-c", "from bearingd.cli.main import main; main()", *map(str, arguments)]
+class Cost(NamedTuple):
+    cpu_s: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu_s:.{2 if self.cpu_s < 1 else 1}f} s, {self.peak_mib:.0f} MiB"
+
+
+def measure(module: str, *arguments: object) -> Cost:
+    """Runs the command that is this module's `main`."""
+    command = [sys.executable, "-c", f"from {module} import main; main()", *map(str, arguments)]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
-        raise click.ClickException(f"bearingd {arguments[0]} failed")
-    return f"{usage.ru_utime + usage.ru_stime:.2f} s, {usage.ru_maxrss / 1024:.0f} MiB"
+        raise click.ClickException(f"{arguments[0]} failed")
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def diagnose(name: str, seconds: int) -> Cost:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / f"noise.{name}"
+        with ProcessPoolExecutor(1) as writer:  # a child inherits its parent's peak memory
+            writer.submit(write, path, seconds).result()
+        options = "--rate", RATE_HZ, "--rpm", 1480, "--bearing", 6205
+        return min(measure(BEARINGD, "diagnose", path, *options) for _ in range(1 if seconds > 600 else 3))
 
 
 @click.command(help=__doc__)
 @click.argument("formats", nargs=-1, type=click.Choice(FORMATS))
 @click.option("--seconds", default="1,60", show_default=True, help="The lengths to try.")
 def main(formats: tuple[str, ...], seconds: str) -> None:
-    click.echo(f"--help: {measure('--help')}")
+    click.echo(f"--help: {min(measure(BEARINGD, '--help') for _ in range(3))}")
     for name in formats or FORMATS:
-        for length in map(int, seconds.split(",")):
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder) / f"noise.{name}"
-                with ProcessPoolExecutor(1) as writer:  # a child inherits its parent's peak memory
-                    writer.submit(write, path, length).result()
-                result = measure("diagnose", path, "--rate", RATE_HZ, "--rpm", 1480, "--bearing", 6205)
-            click.echo(f"{name}, {length} s: {result}")
+        costs = (str(diagnose(name, int(length))) for length in seconds.split(","))
+        click.echo(f"| {name} | {' | '.join(costs)} |")
 
 
 if __name__ == "__main__":
