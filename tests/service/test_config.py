@@ -9,7 +9,7 @@ import pytest
 from bearingd.errors import InputError
 from bearingd.keys import make_key_files
 from bearingd.service.config import Config, read_config
-from bearingd.service.plant import build_pipeline
+from bearingd.service.plant import Plant
 
 DOCS = Path(__file__).parents[2] / "docs"
 BARE = "bare = { sensor = 'a', format = 'int16', sample_rate_hz = 8000 }\n"
@@ -41,7 +41,7 @@ def test_the_manuals_examples_are_valid(read, page, tmp_path):
     assert examples
     for example in examples:
         config = read(example)
-        assert list(build_pipeline(config).sensors) == list(config.sensors)
+        assert list(Plant(config).pipeline().sensors) == list(config.sensors)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_sensors_inherit_and_share_a_model_beside_the_file(read, tmp_path, tone_
         "[defaults]\nmodel = 'mine.onnx'\nrpm = 900\n"
         "[sensors.a]\nrpm = 1480\n[sensors.b]\nmodel = './mine.onnx'"
     )
-    a, b = (sensor.settings for sensor in build_pipeline(config).sensors.values())
+    a, b = (sensor.settings for sensor in Plant(config).pipeline().sensors.values())
     assert (a.rpm, b.rpm) == (1480, 900)
     assert a.model is b.model
 
@@ -89,7 +89,7 @@ def test_monitoring_settings_reach_the_sensors_and_a_sensors_own_class_wins(read
         "[defaults]\nzone_limits_mm_s = [1, 2, 3]\nbaseline_hours = 8\n"
         "[sensors.a]\nalarm_after_s = 60\n[sensors.b]\nmachine_class = 'Large-Rigid'"
     )
-    a, b = (sensor.settings for sensor in build_pipeline(config).sensors.values())
+    a, b = (sensor.settings for sensor in Plant(config).pipeline().sensors.values())
     assert (a.zones_mm_s, a.baseline_hours, a.alarm_after_s) == ((1, 2, 3), 8, 60)
     assert (b.zones_mm_s, b.baseline_hours, b.alarm_after_s) == ((2.3, 4.5, 7.1), 8, 30)
 
@@ -160,4 +160,4 @@ def test_an_error_names_the_key_and_the_cause(read, text, words):
 
 def test_more_sensors_than_the_limit_names_the_limit(read):
     with pytest.raises(InputError, match="max_channels is 2, but the sensors have 3"):
-        build_pipeline(read("[limits]\nmax_channels = 2\n[sensors.a]\nchannels = ['x', 'y', 'z']"))
+        Plant(read("[limits]\nmax_channels = 2\n[sensors.a]\nchannels = ['x', 'y', 'z']")).pipeline()

@@ -15,12 +15,12 @@ def check(path: Path) -> None:
     from bearingd.core.model import OrderSpec
     from bearingd.service.config import read_config
     from bearingd.service.notify.mqtt import make_client
-    from bearingd.service.plant import build_pipeline
+    from bearingd.service.plant import Plant
 
     config = read_config(path)
     if config.mqtt:
         make_client(config.mqtt)
-    for sensor in build_pipeline(config).sensors.values():
+    for sensor in Plant(config).pipeline().sensors.values():
         settings = sensor.settings
         bearings = [channel.bearing or settings.bearing for channel in settings.channels] or [
             settings.bearing

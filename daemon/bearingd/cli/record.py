@@ -1,6 +1,5 @@
 """`bearingd record`: saves labelled recordings from a running daemon."""
 
-import re
 import signal
 import time
 from collections.abc import Iterator
@@ -131,8 +130,10 @@ def _updates(folder: Path, sensor: str, wait_s: float) -> Iterator["Update"]:
 
 
 def _diagnosis(label: str) -> Diagnosis:
+    from bearingd.service.tables import as_word
+
     try:
-        return Diagnosis(re.sub(r"[\s_-]+", "_", label.strip().lower()))
+        return Diagnosis(as_word(label))
     except ValueError:
         raise InputError(
             f"--label {label!r} is not one of {', '.join(Diagnosis)}; a name of your own goes in --class"

@@ -71,7 +71,3 @@ def _with_channels(entry: InputConfig, config: Config) -> InputConfig:
         return entry
     named = len(config.sensors[entry.bare.sensor].channels)
     return entry.overridden(bare=entry.bare.overridden(channels=named or 1))
-
-
-def build_pipeline(config: Config) -> Pipeline:
-    return Plant(config).pipeline()

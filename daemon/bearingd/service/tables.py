@@ -1,5 +1,6 @@
 """What the tables of the configuration file are made of."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Self
@@ -56,7 +57,8 @@ def from_text(parse: Callable[[str], object]) -> PlainValidator:
 
 
 def as_word(value: object) -> str:
-    return "_".join(str(value).lower().replace("-", " ").split())
+    """A term as people type it, such as `Inner race`, in the one spelling that the code has."""
+    return re.sub(r"[\s_-]+", "_", str(value).strip().lower())
 
 
 File = Annotated[Path, AfterValidator(beside_file)]

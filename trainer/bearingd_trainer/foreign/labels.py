@@ -4,6 +4,7 @@ import re
 
 from bearingd.core.vocabulary import Diagnosis
 from bearingd.errors import InputError
+from bearingd.service.tables import as_word
 
 
 def read_labels(text: str | None, own: list[str]) -> dict[str, Diagnosis]:
@@ -15,7 +16,7 @@ def read_labels(text: str | None, own: list[str]) -> dict[str, Diagnosis]:
     for item in items:
         name, _, meaning = (part.strip() for part in item.rpartition("="))
         try:
-            diagnosis = Diagnosis(re.sub(r"[\s_-]+", "_", meaning.lower()))
+            diagnosis = Diagnosis(as_word(meaning))
         except ValueError:
             raise InputError(
                 f"class {meaning!r} is not one of {', '.join(Diagnosis)}: "
