@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from bearingd.core.frame import Frame
+from bearingd.core.frame import MAX_FRAME_BYTES, Frame, encode
 from bearingd.core.model import ClassifierSpec, Model
 from bearingd.core.pipeline import Pipeline
 from bearingd.core.settings import SensorSettings
@@ -72,11 +72,15 @@ class Bench:
         return gain * (0.1 * math.sqrt(2) * tones + self.rng.normal(0, 0.005 * hiss, len(angle)))
 
     def send(self, samples, sensor="pump", rate_hz=RATE_HZ, rpm=math.nan, g_per_count=1.0, **header):
-        """Submits the next frame of a sensor's stream."""
+        """Sends the next frame of a sensor's stream."""
         samples = np.asarray(samples, np.float32).reshape(len(samples), -1)
         header.setdefault("first_sample", self._positions.get(sensor, 0))
         self._positions[sensor] = header["first_sample"] + len(samples)
-        self.pipeline.submit(Frame(sensor, samples, rate_hz, g_per_count, rpm, **header), self.now)
+        frame = Frame(sensor, samples, rate_hz, g_per_count, rpm, **header)
+        if samples.nbytes > MAX_FRAME_BYTES:
+            self.pipeline.submit(frame, self.now)
+        else:
+            self.pipeline.receive(encode(frame), self.now)
 
     def step(self, seconds=0.0):
         """Analyses what waits, then lets time pass."""

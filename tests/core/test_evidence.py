@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from bearingd.core.bearing import Orders
-from bearingd.core.evidence import _means
+from bearingd.core.evidence import gather
 from bearingd.core.order_model import Case
+from bearingd.core.speed import SpeedRecord
+from bearingd.core.survey import _means
 
 BEARING = Orders(3.585, 5.415, 2.357, 0.398)
 # Sample rate, speed, seconds and ramp: every set of bands, tiles narrow and wide, and lines past the spectra.
@@ -27,15 +29,21 @@ def case_of(rate_hz, rpm, seconds, ramp):
     loudness = 1 + (1 + 0.6 * np.cos(angle)) * np.cos(BEARING.bpfi * angle / 2) ** 8
     samples = np.random.RandomState(0).standard_normal(len(time_s)) * loudness + np.sin(angle)
     speeds = rpm * (1 + ramp * time_s[::128])
-    return Case(samples.astype(np.float32), rate_hz, speeds.astype(np.float32), BEARING)
+    return Case(samples.astype(np.float32), rate_hz, SpeedRecord.of(speeds.astype(np.float32)), BEARING)
 
 
 @pytest.mark.parametrize("index", range(len(CASES)))
 def test_the_features_are_those_that_released_models_were_trained_on(index):
     """The file has the mean of each, from release 0.1. Other features need another `OrderSpec.features`."""
     released = np.loadtxt(Path(__file__).with_name("features-1.txt"))[index]
-    case = case_of(*CASES[index])
-    assert case.gather(case.analyse()).features.mean(axis=(0, 1, 2)) == pytest.approx(released, abs=2e-3)
+    (features,) = gather([case_of(*CASES[index]).analyse()]).features
+    assert features.mean(axis=(0, 1, 2)) == pytest.approx(released, abs=2e-3)
+
+
+def test_the_evidence_is_the_same_alone_as_among_unlike_others():
+    subjects = [case_of(*case).analyse() for case in CASES]
+    for together, *alone in zip(gather(subjects), *(gather([one]) for one in subjects), strict=True):
+        assert together == pytest.approx(np.concatenate(alone), abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))

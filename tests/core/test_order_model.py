@@ -12,6 +12,7 @@ from bearingd.core.envelope import analyse
 from bearingd.core.frame import Frame
 from bearingd.core.replay import diagnose, frames_of
 from bearingd.core.settings import SensorSettings
+from bearingd.core.speed import SpeedRecord
 from bearingd.core.vocabulary import FAULTS
 from bearingd.sources.simulator import Defect, Rattle, Simulation, example_machine
 
@@ -37,7 +38,7 @@ def test_a_modulation_shows_at_its_order_with_its_depth(rate_hz, ramp):
     noise = np.random.default_rng(0).standard_normal(len(time_s))
     samples = (noise * (1 + 0.4 * np.cos(2 * np.pi * 3.6 * turns))).astype(np.float32)
     rpm = (1500 * (1 + ramp * time_s[::128])).astype(np.float32)
-    spectra = analyse(samples, rate_hz, rpm, top_order=12)
+    spectra = analyse(samples, rate_hz, SpeedRecord.of(rpm), top_order=12)
     whole_band = np.sqrt(spectra.depth[-3])
     assert whole_band.argmax() * spectra.order_step == pytest.approx(3.6, abs=0.01)
     assert whole_band.max() == pytest.approx(0.4, rel=0.2)  # some is lost at the edges of the band's tiles
@@ -179,7 +180,7 @@ def test_the_fastest_shaft_is_judged_in_bounded_memory(universal, rpm):
     time_s = np.arange(1 << 21) / 1e6
     loudness = 1 + 3 * np.cos(np.pi * BEARING.bpfo * rpm / 60 * time_s) ** 8
     samples = (np.random.default_rng(0).standard_normal(len(time_s)) * loudness).astype(np.float32)
-    case = order_model.Case(samples, 1e6, np.full(len(samples) // 128, rpm, np.float32), BEARING)
+    case = order_model.Case(samples, 1e6, SpeedRecord.steady(rpm, len(samples)), BEARING)
     tracemalloc.start()
     try:
         (verdict,) = order_model.judge(universal, universal.spec, [case])

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from bearingd.core.frame import FrameError
+from bearingd.core.frame import FrameError, _read_form
 from bearingd.core.settings import Limits
 from bearingd.errors import InputError
 from core.bench import Bench
@@ -18,6 +18,7 @@ def test_ids_that_come_and_go_leave_nothing_behind():
             bench.run(2, sensor=f"trial-{number}")
             bench.wait(4)
         bench.events, bench.readings, bench._positions = [], [], {}
+        _read_form.cache_clear()  # which has a bound of its own
         bench.saved = {key: record for key, record in bench.saved.items() if record}
         gc.collect()
         return len(gc.get_objects())

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from bearingd.core.frame import Frame, pack
-from bearingd.core.stream import SPEED_STEP, Speeds, Tape
+from bearingd.core.speed import SPEED_STEP, Speeds
+from bearingd.core.stream import Tape
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -14,10 +14,13 @@ def test_a_tape_holds_every_sample_in_g_whatever_its_frames_encoding_and_scale(s
     rng, tape, truth, start = np.random.default_rng(seed), Tape(3, 20_000), np.empty((0, 3)), 0
     for _ in range(40):
         dtype, scale = rng.choice(["i2", "i4", "f4"]), rng.choice([1.0, 0.25, -2.0])
-        form = pack(Frame("pump", np.zeros((1, 3), dtype), 4096, scale)).form
         for _ in range(rng.integers(1, 40)):
             samples = rng.integers(-1000, 1000, (rng.integers(1, 50), 3)).astype(dtype)
-            tape.put(form, samples.tobytes(), len(samples))
+            if rng.random() < 0.5:
+                tape.spare()[: samples.nbytes] = samples.tobytes()
+                tape.append(np.ndarray(samples.shape, dtype, tape.spare()), scale)
+            else:
+                tape.append(samples, scale)
             truth = np.concatenate((truth, samples * scale))
         if rng.random() < 0.5:
             view = tape.view(start, tape.end)
@@ -41,4 +44,4 @@ def test_speeds_are_the_means_over_their_samples_and_unknown_if_any_is(seed):
         else:
             steps = [part[first : first + SPEED_STEP].mean() for first in range(0, len(part), SPEED_STEP)]
             assert speeds.mean(start, end) == pytest.approx(part.mean())
-            assert speeds.record(start, end) == pytest.approx(steps)
+            assert speeds.record(start, end).rpm == pytest.approx(steps)

@@ -41,7 +41,6 @@ class Feed:
         """(channels, windows, WINDOW): a view of those that are new."""
         if self._resampler:
             self._resample(self._resampler, ending)
-        self.tape.settle()
         first = self._cursor - self.tape.start
         self._cursor += HOP * count_windows(self.tape.end - self._cursor)
         return self._from_each_column[:, first : self._cursor - self.tape.start : HOP]

@@ -4,8 +4,10 @@ import numpy as np
 
 from bearingd.core.bearing import Orders
 from bearingd.core.envelope import WHOLE_BAND, Spectra
-from bearingd.core.evidence import MAINS_HZ, SIDEBANDS, Evidence
+from bearingd.core.evidence import MAINS_HZ, Evidence, Subject
 from bearingd.core.explanation import LINE_STRENGTH
+from bearingd.core.survey import SIDEBANDS
+from bearingd.core.tuning import off_shaft
 
 STRANGE_DEPTH = 0.5  # of modulation, at any order
 NEAR_DEPTH = 0.2  # near a race's order, where a wrong speed or bearing would put it. Sound ones reached 0.12
@@ -17,8 +19,9 @@ FEW_IMPACTS = 3.0
 SURE = 0.95
 
 
-def strange_order(spectra: Spectra, found: Evidence, bearing: Orders, rpm: float) -> float | None:
+def strange_order(subject: Subject, bearing: Orders) -> float | None:
     """The order of strong impacts that neither shaft nor mains account for, against the given speed."""
+    spectra, speed = subject.spectra, subject.survey.speed
     if spectra.depth[WHOLE_BAND].max() < NEAR_DEPTH**2:
         return None
     depth = np.sqrt(spectra.depth[WHOLE_BAND])
@@ -27,18 +30,19 @@ def strange_order(spectra: Spectra, found: Evidence, bearing: Orders, rpm: float
     # Of a slow rhythm's harmonics the first is the strongest, or nearly.
     least = np.full(len(depth), max(STRANGE_DEPTH, depth[slow & (orders > 0.25)].max()))
     least[_within(orders, np.array(bearing.strikes[:2]), NEAR)] = max(NEAR_DEPTH, depth[slow].max() / 2)
-    halves = found.speed * np.arange(1, 2 * orders[-1] + 2) / 2  # a loose part may strike every other turn
-    usual = _within(orders, np.append(halves, MAINS_HZ * 60 / rpm), 0.01) | found.on_shaft(orders)
+    halves = speed * np.arange(1, 2 * orders[-1] + 2) / 2  # a loose part may strike every other turn
+    usual = _within(orders, np.append(halves, MAINS_HZ * 60 / subject.rpm), 0.01)
+    usual |= off_shaft(orders, speed) <= 1 / spectra.turns
     peaks = (depth >= np.roll(depth, 1)) & (depth >= np.roll(depth, -1))
     strange = depth * (peaks & (depth > least) & ~slow & ~usual)
     return float(orders[strange.argmax()]) if strange.any() else None
 
 
-def only_knocks(spectra: Spectra, found: Evidence, bearing: Orders, probability: float) -> bool:
+def only_knocks(spectra: Spectra, found: Evidence, index: int, bearing: Orders, probability: float) -> bool:
     """Whether what looks like the spells of a ball fault has no rhythm of the ball or the cage to show."""
     first_two = slice(2 * len(SIDEBANDS))  # harmonics, with their sidebands
-    own = found.strength[2, :, :, first_two] * ~found.on_shaft(found.family[2, :, None, first_two])
-    if max(own.max(), found.cage_strength[2].max()) < LINE_STRENGTH:
+    own = found.strength[index, 2, :, :, first_two] * ~found.on_shaft[index, 2, :, None, first_two]
+    if max(own.max(), found.cage_strength[index, 2].max()) < LINE_STRENGTH:
         return True
     return probability < SURE and _count_impacts(spectra, 2 * bearing.bsf) < FEW_IMPACTS
 

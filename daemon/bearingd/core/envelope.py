@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bearingd.core.stream import SPEED_STEP
+from bearingd.core.speed import SPEED_STEP, SpeedRecord
 from bearingd.core.windows import BINS, HANN, HOP, WINDOW, Complexes, Floats, cut
 
 Band = tuple[int, int]  # in FFT bins
@@ -30,7 +30,9 @@ WHOLE_BAND = BANDS - 2  # in every set; the band after it is the same, with its 
 SHAPE_BINS = 32
 CHUNK = 64  # windows tapered at a time
 
+_BINS = np.arange(float(BINS))
 _STEP_STARTS = np.arange(0, BINS, SHAPE_BINS)
+_STEP_MIDDLES = _STEP_STARTS + SHAPE_BINS / 2
 _LOBE = np.ones(7, np.float32)  # a tone's main lobe
 
 
@@ -44,23 +46,14 @@ class Spectra(NamedTuple):
     energy: Floats  # (points,): the last band's loudness against its mean
     power: Floats  # (BINS,): the mean power spectrum, as a share of the whole
     shape: Floats  # (BINS / SHAPE_BINS,): the same without its tones, summed in steps
+    band_power: Floats  # (BANDS,): `power` summed over each band
+    band_shares: Floats  # (BANDS,): and `shape`
     rms: float  # of the whole, in the samples' unit
 
-    @property
-    def band_power(self) -> Floats:
-        """(BANDS,): each band's power, as a share of the whole."""
-        shares: Floats = _steps_in(self.bands) @ np.add.reduceat(self.power, _STEP_STARTS)
-        return shares
 
-    @property
-    def band_shares(self) -> Floats:
-        """(BANDS,): the same without its tones."""
-        return _steps_in(self.bands) @ self.shape
-
-
-def analyse(samples: Floats, sample_rate_hz: float, rpm: Floats, top_order: float) -> Spectra:
+def analyse(samples: Floats, sample_rate_hz: float, speed: SpeedRecord, top_order: float) -> Spectra:
     """The envelopes are sampled fast enough for `top_order`; the spectra go on to 4/3 of it."""
-    needed = 2 * top_order * float(rpm.max()) / 60 / (sample_rate_hz / WINDOW)
+    needed = 2 * top_order * speed.fastest / 60 / (sample_rate_hz / WINDOW)
     points = min(max(1 << int(needed).bit_length(), 32), WINDOW)  # of each window's envelope
     bands = WIDE_BANDS if points >= 256 else LOW_BANDS if sample_rate_hz < OCTAVES_FROM_HZ else OCTAVE_BANDS
 
@@ -78,14 +71,20 @@ def analyse(samples: Floats, sample_rate_hz: float, rpm: Floats, top_order: floa
     del spectra
     rows = _envelopes(_join(tiles)[:, keep], bands, points)
     del tiles
-    rows, turns = _by_angle(rows, rpm * np.float64(SPEED_STEP / sample_rate_hz / 60), keep, points)
+    if speed.slowest == speed.fastest:
+        turns = rows.shape[1] * WINDOW / points / sample_rate_hz * speed.fastest / 60
+    else:
+        rows, turns = _by_angle(rows, speed.rpm * np.float64(SPEED_STEP / sample_rate_hz / 60), keep, points)
     variance, fourth_moment = _moments(rows[:-1])
     energy = rows[BANDS - 1].copy()  # a view would keep all the rows
 
     taper, size = _taper(rows.shape[1])
     order_step = len(taper) / size / turns
     depth = _line_power(rows, taper, size, int(4 / 3 * top_order / order_step))
-    return Spectra(turns, order_step, bands, depth, variance, fourth_moment, energy, power, shape, rms)
+    in_bands = _steps_in(bands) @ np.add.reduceat(power, _STEP_STARTS), _steps_in(bands) @ shape
+    return Spectra(
+        turns, order_step, bands, depth, variance, fourth_moment, energy, power, shape, *in_bands, rms
+    )
 
 
 def _window_spectra(samples: Floats, fade: int) -> tuple[Complexes, float]:
@@ -125,7 +124,7 @@ def _whitening(power: Floats) -> tuple[Floats, Floats]:
     shape = np.sort(local.reshape(-1, SHAPE_BINS))[:, SHAPE_BINS // 2]
     floor = 1e-5 * shape.sum() / len(shape) + 1e-14  # below it is only what filters and rounding left
     shape += floor
-    smooth = np.interp(np.arange(BINS), _STEP_STARTS + SHAPE_BINS // 2, shape**0.25)
+    smooth = np.interp(_BINS, _STEP_MIDDLES, shape**0.25)
     return smooth.astype(np.float32) / np.sqrt(local + floor), shape * (SHAPE_BINS / len(_LOBE))
 
 
@@ -169,7 +168,7 @@ def _envelopes(tiles: Complexes, bands: tuple[Band, ...], points: int) -> Floats
     np.matmul(_tiling(bands, points)[1], np.square(energies, out=energies), out=envelopes)
     # Knocks own a squared envelope, but so do the spells of a ball fault: the last band alone stays squared.
     np.sqrt(envelopes[:-1], out=envelopes[:-1])
-    envelopes *= rows.shape[1] / envelopes.sum(axis=1, keepdims=True)
+    envelopes *= (rows.shape[1] / np.einsum("ij->i", envelopes))[:, None]
     envelopes -= 1
     rows[-1] = tiles[-1].real
     return rows
@@ -178,8 +177,6 @@ def _envelopes(tiles: Complexes, bands: tuple[Band, ...], points: int) -> Floats
 def _by_angle(rows: Floats, travel: np.ndarray, keep: slice, points: int) -> tuple[Floats, float]:
     """The rows in even steps of shaft angle, and their turns. `travel`: turns in each SPEED_STEP."""
     step = SPEED_STEP * points / WINDOW  # in points
-    if travel.min() == travel.max():
-        return rows, float(travel[0]) * rows.shape[1] / step
     angle = np.append(0, np.cumsum(travel))
     at = np.arange(len(angle)) * step - keep.start
     first, last = np.interp([0, rows.shape[1]], at, angle)

@@ -16,7 +16,7 @@ from bearingd.errors import InputError
 
 VERSION = 1
 HEADER = struct.Struct("<BBBBfffQq")
-_STEADY, _VARYING = struct.Struct("<BBBBff"), struct.Struct("<fQq")  # its two parts
+STEADY, VARYING = struct.Struct("<BBBBff"), struct.Struct("<fQq")  # its two parts
 ENCODINGS: dict[int, np.dtype[Any]] = {1: np.dtype("<i2"), 2: np.dtype("<i4"), 3: np.dtype("<f4")}
 OVERRUN = 1
 
@@ -28,6 +28,7 @@ MIN_RATE_HZ, MAX_RATE_HZ = 100.0, 1e6
 MIN_SCALE, MAX_SCALE = 1e-20, 1e9
 
 _CODES = {dtype: code for code, dtype in ENCODINGS.items()}
+_FLOAT = ENCODINGS[3]
 
 
 class Rejection(StrEnum):
@@ -71,8 +72,10 @@ class Form:
     overrun: bool
     sample_rate_hz: float
     g_per_count: float
+    start: bytes = b""  # of their messages: the id, and the steady part of the header
     calibrated: bool = field(init=False)
     floating: bool = field(init=False)
+    scale: float = field(init=False)  # from counts to what is analysed
     sample_bytes: int = field(init=False)  # over all channels
 
     def __post_init__(self) -> None:
@@ -84,8 +87,9 @@ class Form:
             raise FrameError(Rejection.MALFORMED, f"g_per_count {scale:g} is no usable scale", self.sensor)
         self.calibrated, self.floating = not math.isnan(scale), self.dtype.kind == "f"
         self.sample_bytes = self.channels * self.dtype.itemsize
+        self.scale = scale if self.calibrated else 1.0
 
-    def read(self, payload: bytes) -> NDArray[Any]:
+    def read(self, payload: bytes | memoryview) -> NDArray[Any]:
         """(samples, channels)."""
         return np.ndarray((len(payload) // self.sample_bytes, self.channels), self.dtype, payload)
 
@@ -119,12 +123,14 @@ class Packet:
         form = self.form
         if abs(self.shaft_rpm) > MAX_RPM:
             raise FrameError(Rejection.MALFORMED, f"{self.shaft_rpm:g} rpm is no shaft speed", form.sensor)
-        if form.floating:
-            values = np.frombuffer(self.payload, form.dtype)
-            # One pass finds NaN, infinity, and values so large that their energy overflows.
-            if not math.isfinite(np.vdot(values, values)):
-                detail = "samples are NaN, infinite or absurdly large"
-                raise FrameError(Rejection.NON_FINITE, detail, form.sensor)
+        if form.floating and not finite(self.payload):
+            raise FrameError(Rejection.NON_FINITE, "samples are NaN, infinite or absurdly large", form.sensor)
+
+
+def finite(payload: bytes) -> bool:
+    """One pass finds NaN, infinity, and values so large that their energy overflows."""
+    values = np.frombuffer(payload, _FLOAT)
+    return math.isfinite(np.vdot(values, values))
 
 
 def checked_id(sensor: str) -> str:
@@ -167,6 +173,7 @@ def check(frame: Frame) -> None:
 def pack(frame: Frame) -> Packet:
     """Raises FrameError for an unusable rate or scale."""
     sensor, samples, rate_hz, scale, rpm, first, time_ns, overrun = frame
+    assert samples.dtype in _CODES, samples.dtype
     count, channels = samples.shape
     form = Form(sensor, samples.dtype, channels, overrun, rate_hz, scale)
     return Packet(form, samples.tobytes(), count, rpm, first, time_ns)
@@ -180,14 +187,14 @@ def unpack(message: bytes, max_bytes: int = MAX_FRAME_BYTES) -> Packet:
     size = len(message) - header - HEADER.size
     if size < 0:
         raise FrameError(Rejection.TRUNCATED, "the header is cut short", _read_id(message[: header - 1]))
-    varying = header + _STEADY.size
+    varying = header + STEADY.size
     form = _read_form(message[:varying])
     if size > max_bytes:
         raise FrameError(Rejection.OVERSIZED, f"{size} bytes of samples, over {max_bytes}", form.sensor)
     if size % form.sample_bytes or not size:
         detail = f"{size} bytes are no whole number of samples of {form.channels} x {form.dtype.name}"
         raise FrameError(Rejection.TRUNCATED, detail, form.sensor)
-    rpm, first, time_ns = _VARYING.unpack_from(message, varying)
+    rpm, first, time_ns = VARYING.unpack_from(message, varying)
     # The slice is a copy, which aligns the samples whatever the length of the id.
     return Packet(form, message[-size:], size // form.sample_bytes, rpm, first, time_ns)
 
@@ -196,11 +203,11 @@ def unpack(message: bytes, max_bytes: int = MAX_FRAME_BYTES) -> Packet:
 def _read_form(start: bytes) -> Form:
     name, _, steady = start.partition(b"\0")
     sensor = _read_id(name)
-    version, encoding, channels, flags, rate_hz, scale = _STEADY.unpack(steady)
+    version, encoding, channels, flags, rate_hz, scale = STEADY.unpack(steady)
     if version != VERSION or encoding not in ENCODINGS or not 0 < channels <= MAX_CHANNELS:
         detail = f"unusable header: version {version}, encoding {encoding}, {channels} channels"
         raise FrameError(Rejection.MALFORMED, detail, sensor)
-    return Form(sensor, ENCODINGS[encoding], channels, flags & OVERRUN != 0, rate_hz, scale)
+    return Form(sensor, ENCODINGS[encoding], channels, flags & OVERRUN != 0, rate_hz, scale, start)
 
 
 def _read_id(name: bytes) -> str:

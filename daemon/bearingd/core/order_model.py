@@ -1,18 +1,19 @@
 """Runs an order model over stretches of signal, where they allow a verdict."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from bearingd.core import envelope, evidence
+from bearingd.core import envelope
 from bearingd.core.bearing import Orders
 from bearingd.core.doubts import only_knocks, only_tones, strange_order
+from bearingd.core.evidence import Evidence, Subject, gather
 from bearingd.core.explanation import explain
 from bearingd.core.model import Model, OrderSpec
 from bearingd.core.reading import Verdict
-from bearingd.core.stream import SPEED_STEP
+from bearingd.core.speed import SPEED_STEP, SpeedRecord
+from bearingd.core.survey import survey, top_order
 from bearingd.core.verdicts import from_faults, unknown
 from bearingd.core.vocabulary import Diagnosis
 from bearingd.core.windows import Floats
@@ -24,41 +25,38 @@ MIN_HARMONICS = 2.5  # of the fastest fault, within the sensor's bandwidth
 HARMONICS_TO_CLEAR = 4.0  # a narrower band can show a gross fault, but its silence proves nothing
 MAX_SPEED_RATIO = 3.0  # within one stretch
 MAX_CYCLES = 40_000  # of the top order in one case, which bounds its memory. A motor gives 2,000
-BATCH = 4  # each case holds its spectra until the model has run, and more would make that no quicker
+BATCH = 8  # each case holds its spectra until the model has run, and more would make that little quicker
 
 
 class Case(NamedTuple):
     samples: Floats
     sample_rate_hz: float
-    rpm: Floats | None  # for every SPEED_STEP samples
+    speed: SpeedRecord | None
     bearing: Orders | None
 
     @property
-    def mean_rpm(self) -> float:
-        return math.nan if self.rpm is None else float(self.rpm.mean())
-
-    @property
     def turns(self) -> float:
-        return len(self.samples) / self.sample_rate_hz * self.mean_rpm / 60
+        assert self.speed
+        return len(self.samples) / self.sample_rate_hz * self.speed.mean / 60
 
     @property
     def needs_more_turns(self) -> bool:
-        if self.rpm is None or self.bearing is None:
+        if self.speed is None or self.bearing is None:
             return False
         return self.turns < MIN_TURNS or len(self.samples) < MIN_SAMPLES
 
     @property
     def harmonics(self) -> float:
         """How many of the fastest fault's fit in the sensor's bandwidth."""
-        assert self.bearing
-        return self.sample_rate_hz / 2 / (max(self.bearing.strikes) * self.mean_rpm / 60)
+        assert self.speed and self.bearing
+        return self.sample_rate_hz / 2 / (max(self.bearing.strikes) * self.speed.mean / 60)
 
     @property
     def obstacle(self) -> str:
         """Why no model could judge it, if so."""
-        if self.rpm is None or self.bearing is None:
+        if self.speed is None or self.bearing is None:
             missing = [
-                name for name, given in (("speed", self.rpm), ("bearing", self.bearing)) if given is None
+                name for name, given in (("speed", self.speed), ("bearing", self.bearing)) if given is None
             ]
             return f"no {' and no '.join(missing)} given"
         if self.turns < MIN_TURNS:
@@ -67,7 +65,7 @@ class Case(NamedTuple):
             return self.too_narrow
         if len(self.samples) < MIN_SAMPLES:
             return f"too few samples: {len(self.samples)} in one piece, where {MIN_SAMPLES} are needed"
-        if self.rpm.max() > MAX_SPEED_RATIO * self.rpm.min():
+        if self.speed.fastest > MAX_SPEED_RATIO * self.speed.slowest:
             return "the machine is starting or stopping"
         return ""
 
@@ -78,20 +76,20 @@ class Case(NamedTuple):
 
     def bounded(self) -> "Case":
         """Of a case with no obstacle, the end that holds MAX_CYCLES."""
-        assert self.rpm is not None and self.bearing
-        cycles_s = evidence.top_order(self.bearing) * float(self.rpm.max()) / 60
-        steps = int(MAX_CYCLES / cycles_s * self.sample_rate_hz / SPEED_STEP)
-        first = max(0, len(self.rpm) - steps)
-        return self._replace(samples=self.samples[first * SPEED_STEP :], rpm=self.rpm[first:])
+        assert self.speed and self.bearing
+        cycles_s = top_order(self.bearing) * self.speed.fastest / 60
+        first = len(self.speed.rpm) - int(MAX_CYCLES / cycles_s * self.sample_rate_hz / SPEED_STEP)
+        if first <= 0:
+            return self
+        speed = SpeedRecord.of(self.speed.rpm[first:])
+        return self._replace(samples=self.samples[first * SPEED_STEP :], speed=speed)
 
-    def analyse(self) -> envelope.Spectra:
+    def analyse(self) -> Subject:
         """For a case with no obstacle."""
-        assert self.rpm is not None and self.bearing
-        return envelope.analyse(self.samples, self.sample_rate_hz, self.rpm, evidence.top_order(self.bearing))
-
-    def gather(self, spectra: envelope.Spectra) -> evidence.Evidence:
-        assert self.bearing
-        return evidence.gather(spectra, self.bearing, self.mean_rpm, self.sample_rate_hz)
+        samples, rate_hz, speed, bearing = self
+        assert speed and bearing
+        spectra = envelope.analyse(samples, rate_hz, speed, top_order(bearing))
+        return Subject(spectra, survey(spectra, bearing), speed.mean, rate_hz)
 
 
 def judge(model: Model, spec: OrderSpec, cases: list[Case]) -> list[Verdict]:
@@ -106,35 +104,32 @@ def judge(model: Model, spec: OrderSpec, cases: list[Case]) -> list[Verdict]:
     return [unknown(obstacle) if obstacle else next(verdicts) for obstacle in obstacles]
 
 
-def _judge_batch(model: Model, spec: OrderSpec, cases: list[Case]) -> list[Verdict]:
-    # Step by step rather than case by case, since the transforms push all other code out of the cache.
-    analysed = [case.analyse() for case in cases]
-    gathered = [case.gather(spectra) for case, spectra in zip(cases, analysed, strict=True)]
-    outputs = model.infer(np.array([found.features for found in gathered])).tolist()
-    verdicts = []
-    for case, spectra, found, probabilities in zip(cases, analysed, gathered, outputs, strict=True):
-        if only_tones(spectra):
-            verdicts.append(unknown("the signal is pure tones, with none of a machine's noise"))
+def _judge_batch(model: Model, spec: OrderSpec, cases: list[Case]) -> Iterator[Verdict]:
+    subjects = [case.analyse() for case in cases]
+    found = gather(subjects)
+    probabilities = model.infer(found.features)
+    for index, explained in enumerate(explain(subjects, found, probabilities)):
+        if only_tones(subjects[index].spectra):
+            yield unknown("the signal is pure tones, with none of a machine's noise")
             continue
-        explained = explain(spectra, found, probabilities, case.mean_rpm, case.sample_rate_hz)
-        verdict = from_faults(spec, probabilities, explained)
-        if doubt := _doubt(verdict, case, spectra, found):
-            verdict = replace(verdict, diagnosis=Diagnosis.UNKNOWN, reason=doubt)
-        verdicts.append(verdict)
-    return verdicts
+        verdict = from_faults(spec, probabilities[index].tolist(), explained)
+        doubt = _doubt(verdict, cases[index], subjects[index], found, index)
+        yield replace(verdict, diagnosis=Diagnosis.UNKNOWN, reason=doubt) if doubt else verdict
 
 
-def _doubt(verdict: Verdict, case: Case, spectra: envelope.Spectra, found: evidence.Evidence) -> str:
+def _doubt(verdict: Verdict, case: Case, subject: Subject, found: Evidence, index: int) -> str:
     """Why the model's diagnosis can't be taken at its word, if so."""
     assert case.bearing
     diagnosis, probability = verdict.diagnosis, max(verdict.probabilities.values(), default=0.0)
-    if diagnosis is Diagnosis.ROLLING_ELEMENT and only_knocks(spectra, found, case.bearing, probability):
+    if diagnosis is Diagnosis.ROLLING_ELEMENT and only_knocks(
+        subject.spectra, found, index, case.bearing, probability
+    ):
         return "knocks without a rhythm can't be told from rolling element damage"
     if diagnosis is not Diagnosis.HEALTHY:
         return ""
     if case.harmonics < HARMONICS_TO_CLEAR:
         return case.too_narrow
-    if order := strange_order(spectra, found, case.bearing, case.mean_rpm):
+    if order := strange_order(subject, case.bearing):
         return (
             f"strong impacts at order {order:.2f} fit no fault of this bearing: check the speed and bearing"
         )

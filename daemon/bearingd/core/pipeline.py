@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from bearingd.core.analysis import Analysis
-from bearingd.core.frame import Frame, FrameError, Packet, Rejection, pack, unpack
+from bearingd.core.frame import MAX_ID_BYTES, STEADY, Frame, FrameError, Packet, Rejection, pack, unpack
+from bearingd.core.lane import Lane
 from bearingd.core.monitoring.monitor import Monitor
 from bearingd.core.monitoring.records import Event
 from bearingd.core.reading import Reading
@@ -23,7 +24,7 @@ from bearingd.core.settings import Limits, SensorSettings
 from bearingd.core.timing import STALE_AFTER_S
 from bearingd.core.vocabulary import SignalState
 
-BATCHES_PER_STEP = 8  # bounds a step, so that the caller gets back to its sockets
+BATCHES_PER_STEP = 16  # bounds a step, so that the caller gets back to its sockets
 FRAMES_PER_BATCH = 512  # taking so many from a queue lasts about as long
 # A classifier's windows gather in their stream, one more for this many channels, up to a block. Fetching
 # them costs more than judging one, and a verdict waits for its block's end either way.
@@ -32,6 +33,8 @@ QUIET_S = 0.25  # a stream that pauses this long may have been a burst, and gets
 SWEEP_S = 0.1
 RELIEVED = 0.75  # of the backlog's limit: what shedding leaves
 OUTRUN = 0.125  # of the longest wait. A frame with a successor so much later makes way; a burst has none
+
+_STEADY_BYTES = 1 + STEADY.size  # from the zero after the id
 
 
 class Pipeline:
@@ -47,6 +50,7 @@ class Pipeline:
         self._roster = Roster(settings_for, self._limits, self.monitor)
         self.sensors = self._roster.sensors
         self._waiting: dict[Sensor, None] = {}  # an ordered set: who has waited longest comes first
+        self._lanes: dict[bytes, Lane] = {}  # the open ones, by how their messages start
         self._stored: list[float] = []  # the arrivals of the frames that needed no step, since the latest
         self._analysis = Analysis()
         self._swept = -math.inf
@@ -74,6 +78,8 @@ class Pipeline:
         A sensor that is no longer `expected` is forgotten if it is stale, unless a restart would bring it
         back. Raises InputError, and changes nothing, if the channels would not fit the limits.
         """
+        for sensor in self._roster.present:
+            self._close_lane(sensor)
         with np.errstate(all="ignore"):  # the windows that have gathered belong to the old models
             self._analysis.classify([it for it in self._roster.present if it.feed and not it.ending])
         self._roster.reconfigure(settings_for, limits, expected)
@@ -91,6 +97,12 @@ class Pipeline:
 
     def receive(self, message: bytes, now: float) -> None:
         """Takes a message. If it is unusable, counts it and raises FrameError."""
+        varying = message.find(0, 0, MAX_ID_BYTES + 1) + _STEADY_BYTES
+        lane = self._lanes.get(message[:varying])
+        if lane and not (self.taps and lane.form.sensor in self.taps) and lane.take(message, varying, now):
+            self.frames += 1
+            self._stored.append(now)
+            return
         try:
             self._accept(unpack(message, self._limits.max_frame_bytes), now)
         except FrameError as error:
@@ -109,7 +121,8 @@ class Pipeline:
 
     def _accept(self, packet: Packet, now: float) -> None:
         sensor_id, channels = packet.form.sensor, packet.form.channels
-        sensor = self.sensors.get(sensor_id)
+        if sensor := self.sensors.get(sensor_id):
+            self._close_lane(sensor)
         try:
             packet.check()
         except FrameError as error:
@@ -124,11 +137,7 @@ class Pipeline:
         self.frames += 1
         if self.taps and (tap := self.taps.get(sensor_id)):
             tap(packet.frame)
-        queued_bytes = sensor.push(packet, now)
-        if not queued_bytes:
-            self._stored.append(now)
-            return
-        self.backlog_bytes += queued_bytes
+        self.backlog_bytes += sensor.push(packet, now)
         self._waiting[sensor] = None
         while self.backlog_bytes > self._limits.max_backlog_bytes:
             self._relieve()
@@ -141,6 +150,7 @@ class Pipeline:
         self.arrivals, self._stored = self._stored, []
         readings: list[Reading] = []
         with np.errstate(all="ignore"):  # absurd signals end as `unknown` verdicts, not as warnings
+            np.setbufsize(512)  # or numpy copies shorter rows together before it works on them
             if now - self._swept >= SWEEP_S or (self._overdue and not self._waiting):
                 self._swept, self._overdue = now, False
                 readings += self._sweep(now)
@@ -162,14 +172,22 @@ class Pipeline:
             sensor.carry_on(gather)
             if sensor.queue:
                 self._waiting[sensor] = None
+            elif lane := sensor.open_lane(self._limits.max_frame_bytes):
+                self._lanes[lane.form.start] = lane
         return readings
 
     def end(self, sensor_id: str) -> None:
         """Says that a sensor's stream, all of it analysed so far, is over. The next step judges its rest."""
         sensor = self.sensors[sensor_id]
         if sensor.stream:
+            self._close_lane(sensor)
             sensor.end()
             self._waiting[sensor] = None
+
+    def _close_lane(self, sensor: Sensor) -> None:
+        if sensor.lane:
+            del self._lanes[sensor.lane.form.start]
+            sensor.close_lane()
 
     def _relieve(self) -> None:
         """Halves the longest queues. That leaves the rest unbroken, where single frames would leave crumbs.
@@ -242,9 +260,9 @@ class Pipeline:
                     self._roster.depart(sensor, now)
             elif now > schedule.due + STALE_AFTER_S - 2 * SWEEP_S:
                 self.end(sensor.id)  # just before it is stale, so that its last stretch still counts
-            elif (
-                stream.tape.end > sensor.paused_at and now > min(schedule.due, schedule.arrived + 1) + QUIET_S
-            ):
-                sensor.paused_at, sensor.pausing = stream.tape.end, True
-                self._waiting[sensor] = None
+            elif now > min(schedule.due, schedule.arrived + 1) + QUIET_S:
+                self._close_lane(sensor)
+                if stream.tape.end > sensor.paused_at:
+                    sensor.paused_at, sensor.pausing = stream.tape.end, True
+                    self._waiting[sensor] = None
         return readings

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from bearingd.core.speed import SpeedRecord
 from bearingd.core.vocabulary import Diagnosis, SignalState
 from bearingd.core.windows import Floats
 
@@ -64,7 +65,7 @@ class Stretch:
 
     samples: Floats  # in g if calibrated; a view that holds until the pipeline's next frame or step
     sample_rate_hz: float
-    rpm: Floats | None  # one speed for every SPEED_STEP samples
+    speed: SpeedRecord | None
     levels: tuple[Levels, ...]  # of its blocks
     verdict: Verdict
     burst: bool  # it is all that a stream gave before it ended

@@ -8,6 +8,7 @@ from bearingd.core.bearing import Orders
 from bearingd.core.channel import Channel
 from bearingd.core.classifier import MIN_RATE_SHARE, Feed
 from bearingd.core.frame import Form, Packet
+from bearingd.core.lane import Lane
 from bearingd.core.model import ClassifierSpec
 from bearingd.core.settings import ChannelSettings, SensorSettings
 from bearingd.core.stream import Stream
@@ -34,6 +35,7 @@ class Sensor:
         self.meter = RateMeter(0.0)
         self.stream: Stream | None = None
         self.feed: Feed | None = None  # for a window classifier
+        self.lane: Lane | None = None
         self.windows = 0  # on each channel
         self.samples_lost = 0
         self.samples_shed = 0
@@ -53,7 +55,7 @@ class Sensor:
         self._form: Form | None = None  # of the latest frame
         self._expected = -1  # the next frame's first sample
         self._taken = 0  # samples of the queue's first frame that are in the stream already
-        self._attend_at = 0  # a frame that reaches this sample needs a step. 0 while anything else does
+        self._frame_samples = 0  # in the latest frame
         self._ripe_at = 0  # the position at which enough windows have gathered
         self._stated_rpm = math.nan  # by the latest frame in the stream
         self._default_rpm = math.nan if settings.rpm is None else settings.rpm
@@ -75,27 +77,32 @@ class Sensor:
         ]
 
     def push(self, packet: Packet, now: float) -> int:
-        """Takes a frame, counts what is missing before it, and returns the bytes that it adds to the queue.
-
-        Most frames complete nothing. They go straight into the stream, and cost no step anything.
-        """
+        """Queues a frame, counts what is missing before it, and returns the bytes that it adds."""
         form, first, count = packet.form, packet.first_sample, packet.count
         follows = form is self._form and first == self._expected and not form.overrun
-        broken = not follows and self._breaks(packet, now)
-        self._expected = first + count
+        self.queue.append((packet, now, not follows and self._breaks(packet, now)))
+        self._expected, self._frame_samples = first + count, count
         self.schedule.arrived, self.schedule.due = now, now + count / form.sample_rate_hz
-        if self._expected < self._attend_at and not broken and (stream := self.stream):
-            if packet.shaft_rpm != self._stated_rpm:
-                self._set_speed(stream, packet.shaft_rpm)
-            stream.tape.put(form, packet.payload, count)
-            return 0
-        self._enqueue(packet, now, broken)
-        self.backlog_bytes += _weight(packet)
-        return _weight(packet)
+        self.backlog_bytes += (weight := _weight(packet))
+        return weight
 
-    def _enqueue(self, packet: Packet | None, now: float, broken: bool) -> None:
-        self.queue.append((packet, now, broken))
-        self._attend_at = 0
+    def open_lane(self, max_bytes: int) -> Lane | None:
+        """For the frames before the next that needs a step, if there will be any. Nothing may be queued."""
+        stream, form = self.stream, self._form
+        if stream is None or form is None or form.overrun or not form.start:
+            return None
+        end = min(stream.block_end, self._ripe_at) if self.feed else stream.block_end
+        stop = min(self._expected + end - stream.tape.end, self.meter.next_sample) - 1
+        if stop - self._expected >= self._frame_samples:
+            samples, rpm = range(self._expected, stop), self._stated_rpm
+            self.lane = Lane(form, samples, max_bytes, rpm, stream.tape, self.schedule, self._set_speed)
+        return self.lane
+
+    def close_lane(self) -> None:
+        """Before anything else is done with it."""
+        if lane := self.lane:
+            lane.close()
+            self.lane, self._expected = None, self._expected + lane.count
 
     def _breaks(self, packet: Packet, now: float) -> bool:
         """Whether a frame begins a new stream, or follows a gap. Counts either."""
@@ -115,7 +122,7 @@ class Sensor:
         """Notes a frame that was refused for its samples, in its place among the others."""
         self.schedule.arrived, self.schedule.due = now, max(now, self.schedule.due)
         if not self.queue or self.queue[-1][0] is not None:
-            self._enqueue(None, now, broken=True)
+            self.queue.append((None, now, True))
 
     def shed(self, count: int) -> None:
         """Drops the oldest frames of the queue."""
@@ -146,7 +153,7 @@ class Sensor:
             stream = stream or self._open(packet)
             if packet.time_ns and not self._taken:
                 self.meter.observe(packet)
-            self._set_speed(stream, packet.shaft_rpm)
+            self._set_speed(stream.tape.end, packet.shaft_rpm)
             self._taken += stream.append(packet, self._taken)
             if self._taken == packet.count:
                 queue.popleft()
@@ -159,7 +166,7 @@ class Sensor:
 
     def end(self) -> None:
         """The stream takes no more samples."""
-        self.ending, self._attend_at = self.stream is not None, 0
+        self.ending = self.stream is not None
 
     def carry_on(self, gather: int) -> None:
         """After a step's analysis. A classifier next gets the stream when `gather` more windows have come."""
@@ -175,9 +182,6 @@ class Sensor:
             if self.meter.rate_hz != stream.sample_rate_hz:
                 stream.sample_rate_hz = self.meter.rate_hz
                 self._open_feed(stream)
-        if not self.queue:
-            stop = min(stream.block_end, self._ripe_at) if self.feed else stream.block_end
-            self._attend_at = min(self._expected + stop - stream.tape.end, self.meter.next_sample)
 
     @property
     def due(self) -> bool:
@@ -202,9 +206,10 @@ class Sensor:
             batches += max(1 / 8, levels, envelopes)
         return batches * self.live
 
-    def _set_speed(self, stream: Stream, stated_rpm: float) -> None:
+    def _set_speed(self, position: int, stated_rpm: float) -> None:
+        assert self.stream
         self._stated_rpm = stated_rpm
-        stream.speeds.set(stream.tape.end, self._default_rpm if math.isnan(stated_rpm) else abs(stated_rpm))
+        self.stream.speeds.set(position, self._default_rpm if math.isnan(stated_rpm) else abs(stated_rpm))
 
     def _open(self, first: Packet) -> Stream:
         if first.form.sample_rate_hz != self.meter.declared_hz:

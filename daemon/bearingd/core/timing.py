@@ -72,6 +72,8 @@ class Schedule:
     MAX_BURST_S = 120.0
     LATENESS = 0.1  # of a burst period: sleeping sensors keep time with cheap oscillators
 
+    __slots__ = "_burst_s", "_interval_s", "_learned_s", "_started", "arrived", "configured_s", "due"
+
     def __init__(self, burst_period_s: float | None) -> None:
         self.configured_s = burst_period_s
         self._learned_s: float | None = None

@@ -11,7 +11,7 @@ from bearingd import capture
 from bearingd.core.monitoring.records import Alarm, Event
 from bearingd.core.pipeline import Pipeline
 from bearingd.core.reading import Reading, Stretch
-from bearingd.core.stream import SPEED_STEP
+from bearingd.core.speed import SPEED_STEP
 from bearingd.errors import InputError
 from bearingd.report.text import rounded
 from bearingd.service.board import JSON_VERSION, Board, iso_time
@@ -111,14 +111,14 @@ class Keeper:
             self._write_at = 0.0
 
     def _capture(self, event: Event, stretch: Stretch, record: Record) -> bytes:
-        sensor, rpm = self._pipeline.sensors[event.sensor], stretch.rpm
+        sensor, speed = self._pipeline.sensors[event.sensor], stretch.speed
         bearing = next((it.bearing for it in sensor.channels if it.name == event.channel), None)
         settings = capture.Settings(
             bearingd=1,
             sample_rate_hz=stretch.sample_rate_hz,
             unit="g" if any(block.calibrated for block in stretch.levels) else None,
-            rpm=None if rpm is None else float(rpm.mean(dtype=float)),
-            speeds_rpm=rpm.tolist() if rpm is not None and rpm.min() < rpm.max() else None,
+            rpm=speed.mean if speed else None,
+            speeds_rpm=speed.rpm.tolist() if speed and speed.slowest < speed.fastest else None,
             speed_step=SPEED_STEP,
             orders=astuple(bearing) if bearing else None,
             model=portable_model(self.config, event.sensor),

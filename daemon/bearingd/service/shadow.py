@@ -87,7 +87,7 @@ class Shadow:
 def _judge(stretch: Stretch, settings: SensorSettings) -> Verdict:
     model, samples, rate_hz = settings.model, stretch.samples, stretch.sample_rate_hz
     if isinstance(model.spec, OrderSpec):  # a pipeline would also take early looks, at thrice the cost
-        case = order_model.Case(samples, rate_hz, stretch.rpm, settings.bearing)
+        case = order_model.Case(samples, rate_hz, stretch.speed, settings.bearing)
         with np.errstate(all="ignore"):
             return order_model.judge(model, model.spec, [case])[0]
     scale = 1.0 if stretch.levels[-1].calibrated else math.nan

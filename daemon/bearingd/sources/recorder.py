@@ -9,7 +9,7 @@ import numpy as np
 
 from bearingd.capture import Settings, encode
 from bearingd.core.frame import Frame, decode
-from bearingd.core.stream import SPEED_STEP
+from bearingd.core.speed import SPEED_STEP
 from bearingd.errors import InputError
 from bearingd.tapped import Place, Update
 

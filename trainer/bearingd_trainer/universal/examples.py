@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bearingd.core import envelope, evidence
 from bearingd.core.analysis import STRETCH_TURNS
 from bearingd.core.order_model import Case
-from bearingd.core.stream import SPEED_STEP
+from bearingd.core.speed import SPEED_STEP, SpeedRecord
 from bearingd.core.vocabulary import FAULTS
 from bearingd.sources.population import DOUBT_DB, margins_db, random_machine, with_fault
 from bearingd.sources.simulator import Machine, Simulation
@@ -41,11 +41,10 @@ def draw(rng: Generator) -> tuple[Case, Machine]:
         stretch_s = max(4.0, STRETCH_TURNS * 60 / rpm)
         seconds = min(rng.choice([0.5, 1, 2, stretch_s], p=[0.06, 0.47, 0.12, 0.35]), MAX_SAMPLES / rate_hz)
         machine = random_machine(rng, rate_hz, rpm)
-        speeds = np.full(math.ceil(round(seconds * rate_hz) / SPEED_STEP), rpm, np.float32)
-        if not Case(
-            np.empty(round(seconds * rate_hz), np.float32), rate_hz, speeds, machine.bearing
-        ).obstacle:
+        steady = SpeedRecord.steady(rpm, count := round(seconds * rate_hz))
+        if not Case(np.empty(count, np.float32), rate_hz, steady, machine.bearing).obstacle:
             break
+    speeds = steady.rpm
 
     for fault in rng.permutation(len(FAULTS))[: rng.choice(3, p=[0.36, 0.58, 0.06])]:
         borderline = rng.uniform(-DOUBT_DB, DOUBT_DB) if rng.random() < 0.2 else None
@@ -64,7 +63,7 @@ def draw(rng: Generator) -> tuple[Case, Machine]:
         speeds[:] = np.repeat(readings, frame // SPEED_STEP)[: len(speeds)]
     else:
         speeds *= 1 + (rng.uniform(-0.038, 0.038) if rng.random() < 0.55 else rng.normal(0, 0.002))
-    return Case(samples, rate_hz, speeds, machine.bearing), machine
+    return Case(samples, rate_hz, SpeedRecord.of(speeds), machine.bearing), machine
 
 
 def _speed(rng: Generator) -> float:
@@ -82,10 +81,10 @@ def shard(seed: tuple[int, int]) -> Examples:
     margins = np.empty((SHARD, len(FAULTS)), np.float32)
     for index in range(SHARD):
         case, machine = draw(rng)
-        found = case.gather(spectra := case.analyse())
-        features[index], margins[index] = found.features, margins_db(machine)
+        found = evidence.gather([subject := case.analyse()])
+        features[index], margins[index] = found.features[0], margins_db(machine)
         if machine.sensor_noise_db < QUIET_SENSOR_DB:
-            margins[index, :2] = _by_depth(margins[index, :2], spectra, found)
+            margins[index, :2] = _by_depth(margins[index, :2], subject.spectra, found)
     return Examples(features, margins)
 
 
@@ -95,7 +94,7 @@ def _by_depth(margins: np.ndarray, spectra: envelope.Spectra, found: evidence.Ev
     One prominence gives lines of very different depth. On real rigs it is the depth, above all in the loud
     bands, that parts early damage from a sound bearing's voice.
     """
-    depth = np.linalg.norm(found.depth[:2, :, :-1, :3], axis=-1)  # (races, candidates, bands)
+    depth = np.linalg.norm(found.depth[0, :2, :, :-1, :3], axis=-1)  # (races, candidates, bands)
     weighted = np.average(depth[..., :4], axis=-1, weights=spectra.band_shares[:4]) + 1e-3
     seen = (depth.max(axis=-1) ** 0.2 * weighted**0.8).max(axis=1)
     moved: np.ndarray = np.clip(15 * np.log10(seen / DAMAGE_DEPTH + 1e-3), margins - 5, margins + 5)

@@ -62,7 +62,7 @@ class Watch:
     def hear(self, heard: Heard, settings: SensorSettings, suspect: bool) -> bool:
         """Says whether the baseline learned from it. `suspect`: its machine has an alarm for damage."""
         stretch = heard.stretch
-        rpm = None if stretch.rpm is None else float(stretch.rpm.mean())
+        rpm = stretch.speed.mean if stretch.speed else None
         share = BURST_SHARE
         if not heard.burst:
             share = min(share, heard.span_s / settings.alarm_after_s)
@@ -71,7 +71,7 @@ class Watch:
         if stretch.duration_s < MIN_LEVELS_S:
             return False
         self._weigh_velocity(stretch, settings, share, rpm)
-        if stretch.rpm is not None and stretch.rpm.max() > STEADY * stretch.rpm.min():
+        if stretch.speed and stretch.speed.fastest > STEADY * stretch.speed.slowest:
             return False
         lesson = min(1 / BASELINE_STRETCHES, heard.span_s / (3600 * settings.baseline_hours))
         if rpm and stretch.verdict.envelope:

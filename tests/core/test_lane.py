@@ -1,0 +1,72 @@
+"""A lane is only a short cut: messages give what the same frames give without one."""
+
+import math
+
+import numpy as np
+import pytest
+
+from bearingd.core.frame import Frame, FrameError, decode, encode
+from bearingd.core.lane import Lane
+from bearingd.core.settings import Limits
+from core.bench import RATE_HZ, START_NS, Bench
+
+MAX_FRAME_BYTES = 6000
+
+
+def history(seed):
+    """Messages, each with a wait after it. Most carry a stream on, and a few do all that breaks one."""
+    rng, first, count = np.random.default_rng(seed), 0, 100
+    dtype, channels, scale, rpm = "f4", 1, 1.0, 1500.0
+    for _ in range(1500):
+        dice = rng.integers(400)
+        if dice == 0:
+            dtype, channels = rng.choice(["i2", "i4", "f4"]), int(rng.choice([1, 3]))
+        if dice == 1:
+            scale = rng.choice([1.0, 0.01, math.nan])
+        if dice == 2:
+            first = int(rng.choice([0, first + 1, first // 2]))
+        if 10 <= dice < 30:
+            rpm = rng.choice([1500, -1480, math.nan])
+        if 30 <= dice < 60:
+            count = int(rng.integers(1, 400))
+        samples = rng.normal(0, 100, (2000 if dice == 3 else count, channels)).astype(dtype)
+        if dice == 4 and dtype == "f4":
+            samples[-1, -1] = rng.choice([math.nan, math.inf, 1e30])
+        time_ns = START_NS + round(first / RATE_HZ * 1e9)
+        frame = Frame("pump", samples, RATE_HZ, scale, 1e7 if dice == 5 else rpm, first, time_ns, dice == 6)
+        message = encode(frame)
+        cut = {7: 1, 8: samples.nbytes, 9: samples.nbytes + 1}.get(dice, 0)
+        yield message[: len(message) - cut], {60: 1.0, 61: 5.0}.get(dice, len(samples) / RATE_HZ)
+        first += len(samples)
+
+
+def outcome(seed, send):
+    bench, readings, refused = Bench(limits=Limits(max_frame_bytes=MAX_FRAME_BYTES), rpm=900), [], []
+    for other in range(seed % 2 * 40):  # in a larger plant, a lane takes several windows
+        bench.pipeline.expect(str(other))
+    for message, wait_s in history(seed):
+        try:
+            send(bench.pipeline, message, bench.now)
+        except FrameError as error:
+            refused.append(str(error))
+        for seconds in wait_s, 0:
+            for reading in bench.pipeline.step(bench.now):
+                samples = reading.stretch and reading.stretch.samples.tobytes()
+                readings.append((*reading[:6], round(reading.time_ns, -4), samples))
+            bench.now += seconds
+    pump = bench.pipeline.sensors["pump"]
+    return readings, refused, bench.pipeline.frames, pump.gaps, pump.restarts, pump.samples_lost
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_messages_give_the_same_with_lanes_as_without(seed, monkeypatch):
+    taken, take = [], Lane.take
+    monkeypatch.setattr(Lane, "take", lambda *given: taken.append(take(*given)) or taken[-1])
+    with_lanes = outcome(seed, lambda pipeline, message, now: pipeline.receive(message, now))
+    assert sum(taken) > 500 and not all(taken)
+    taken.clear()
+    without = outcome(
+        seed, lambda pipeline, message, now: pipeline.submit(decode(message, MAX_FRAME_BYTES), now)
+    )
+    assert not taken
+    assert with_lanes == without
