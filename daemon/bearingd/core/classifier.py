@@ -15,7 +15,7 @@ from bearingd.core.windows import HOP, WINDOW, Floats, Transform, count_windows
 
 # Upsampling can't bring back a band that the sensor never had, so a far slower stream gets no verdict.
 MIN_RATE_SHARE = 1 / 8
-MAX_BATCH = 32  # windows that stay in the cache from the taper to the model
+BATCH = 32  # windows that stay in the cache from the taper to the model
 
 
 class Feed:
@@ -70,8 +70,8 @@ class Classifier:
     def __init__(self, model: Model, spec: ClassifierSpec) -> None:
         self.spec = spec
         self._infer = model.infer
-        self._batch: Floats = np.empty((min(spec.max_batch, MAX_BATCH), WINDOW), np.float32)
-        self._transform = Transform(len(self._batch))
+        self._batch: Floats = np.empty((BATCH, WINDOW), np.float32)
+        self._transform = Transform(BATCH)
         self._waiting: list[tuple[Feed, Floats]] = []
 
     def take(self, feed: Feed, ending: bool) -> int:
@@ -104,7 +104,12 @@ class Classifier:
 
     def _vote(self, windows: Floats) -> Floats:
         inputs, log_spectra = self._transform.inputs(windows, self.spec.preprocessing)
-        return np.concatenate((self._infer(inputs), familiarity.profile(log_spectra)), axis=1)
+        labels, most = len(self.spec.labels), self.spec.max_batch
+        votes = np.empty((len(windows), labels + familiarity.BANDS), np.float32)
+        votes[:, labels:] = familiarity.profile(log_spectra)
+        for first in range(0, len(windows), most):
+            votes[first : first + most, :labels] = self._infer(inputs[first : first + most])
+        return votes
 
     def verdicts(self, feeds: list[Feed]) -> list[Verdict]:
         """A verdict for each channel of each feed, from the mean of its votes. Every feed has some."""

@@ -26,8 +26,8 @@ from bearingd.core.vocabulary import SignalState
 
 BATCHES_PER_STEP = 16  # bounds a step, so that the caller gets back to its sockets
 FRAMES_PER_BATCH = 512  # taking so many from a queue lasts about as long
-# A classifier's windows gather in their stream, one more for this many channels, up to a block. Fetching
-# them costs more than judging one, and a verdict waits for its block's end either way.
+# A classifier's windows gather in their stream: two, and one more for this many channels, up to a block.
+# Fetching them costs more than judging one, and a verdict waits for its block's end either way.
 CHANNELS_PER_GATHERED_WINDOW = 8
 QUIET_S = 0.25  # a stream that pauses this long may have been a burst, and gets a provisional reading
 SWEEP_S = 0.1
@@ -166,7 +166,7 @@ class Pipeline:
                 sensor.pausing = False
             readings += self._analysis.read(due) + self._analysis.read(paused, provisional=True)
         self.events = self.monitor.observe(readings, self.sensors, wall_ns)
-        gather = 1 + self._roster.channels // CHANNELS_PER_GATHERED_WINDOW
+        gather = 2 + self._roster.channels // CHANNELS_PER_GATHERED_WINDOW
         for sensor in sensors:
             self._overdue |= sensor.ending and now > sensor.schedule.stale_at
             sensor.carry_on(gather)

@@ -20,6 +20,7 @@ from bearingd.core.windows import HOP
 FRAME_OVERHEAD_BYTES = 400  # what Python holds for a queued frame beside its samples
 # Of this many hops, each takes about as long as a batch of windows.
 LEVEL_HOPS_PER_BATCH, ENVELOPE_HOPS_PER_BATCH = 64, 24
+GATHERED_BATCHES = 4  # at most, or one sensor with a dear model would make a long step
 
 
 class Sensor:
@@ -175,7 +176,7 @@ class Sensor:
             self.stream, self.feed, self.ending = None, None, False
             return
         if self.feed and self.ripe:
-            gather = min(gather, self.settings.model.spec.max_batch)  # a dear model has small batches
+            gather = min(gather, GATHERED_BATCHES * self.settings.model.spec.max_batch)
             self._ripe_at = (stream.tape.end // HOP + gather) * HOP
         if stream.block_complete:
             stream.next_block(keep_from=min(channel.start for channel in self.channels[: self.live]))
