@@ -1,4 +1,4 @@
-"""The CPU time of publishing three axes of int16 at 51.2 kHz, through each interface. Takes half a minute."""
+"""The CPU time of publishing three axes of int16 at 51.2 kHz, through each interface. Takes a minute."""
 
 import os
 import subprocess
