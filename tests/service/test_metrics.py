@@ -9,11 +9,11 @@ import prometheus_client
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from bearingd.core.frame import encode
-from bearingd.service.exposition import counter, gauge, render
-from bearingd.service.timings import LATENCY_BOUNDS_S, Timings
+from bearingd.service.exposition import counter, gauge, histogram, render
+from bearingd.service.timings import LATENCY_BOUNDS_S, Histogram, Timings
 from tones import RATE_HZ, ToneSensor
 
 CONFIG = """
@@ -103,5 +103,35 @@ def test_any_series_is_written_as_the_client_library_writes_it(values, number):
     theirs = [make("bearingd_x", "Help.", labels=labels) for make in (GaugeMetricFamily, CounterMetricFamily)]
     for family in ours + theirs:
         family.add_metric(values, number)
+    observed = Histogram(LATENCY_BOUNDS_S)
+    observed.observe(0.03, 5)
+    ours.append(histogram("y", "Help.", labels, [(values, observed)]))
+    theirs.append(HistogramMetricFamily("bearingd_y", "Help.", labels=labels))
+    theirs[-1].add_metric(values, observed.buckets(), observed.sum_s)
     expected = prometheus_client.generate_latest(SimpleNamespace(collect=lambda: theirs))
-    assert render(SimpleNamespace(collect=lambda: ours)) == expected
+
+    def respelled(text):  # the library writes a million as Go does
+        return re.sub(rb"(?m)(?<= )[-0-9.e+]+$", lambda found: repr(float(found[0])).encode(), text)
+
+    assert render(ours) == respelled(expected)
+
+
+def test_the_process_metrics_are_those_that_the_client_library_reads(start):
+    daemon = start()
+    ours, library = (
+        daemon.scrape(),
+        prometheus_client.ProcessCollector(pid=lambda: daemon.process.pid, registry=None),
+    )
+    theirs = {sample.name: sample.value for family in library.collect() for sample in family.samples}
+    assert set(re.findall(r"TYPE (process_\w+)", ours.text)) == set(theirs)
+    for name, value in theirs.items():
+        # The scrape itself holds a thread and two descriptors, and the library counts from the fork.
+        leeway = {"process_start_time_seconds": 30, "process_open_fds": 3, "process_cpu_seconds_total": 0.1}
+        assert ours.total(name) == pytest.approx(value, abs=leeway.get(name, 0.1 * value)), name
+
+
+def test_the_daemon_does_not_load_openssl(start):
+    """It would take a twentieth of the memory that fifty channels are allowed."""
+    daemon = start()
+    daemon.scrape()
+    assert "libcrypto" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()

@@ -1,7 +1,9 @@
 """`bearingd run`: the daemon."""
 
 import signal
-from contextlib import closing
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import click
@@ -67,12 +69,13 @@ def run(
     early_hangups = []  # they would end the process while it loads
     signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
 
-    from bearingd.service.addresses import Address, Endpoint
-    from bearingd.service.config import Config, read_config
-    from bearingd.service.daemon import Daemon
-    from bearingd.service.folder import default_folder
-    from bearingd.service.input_config import InputConfig
-    from bearingd.service.logs import log_to_stderr
+    with _without_openssl():
+        from bearingd.service.addresses import Address, Endpoint
+        from bearingd.service.config import Config, read_config
+        from bearingd.service.daemon import Daemon
+        from bearingd.service.folder import default_folder
+        from bearingd.service.input_config import InputConfig
+        from bearingd.service.logs import log_to_stderr
 
     if rpm == 0:
         raise InputError(
@@ -103,3 +106,15 @@ def run(
         if early_hangups:  # the file may have changed after it was read
             signal.raise_signal(signal.SIGHUP)
         daemon.run()
+
+
+@contextmanager
+def _without_openssl() -> Iterator[None]:
+    """hashlib and http.server load it if they can, and do without. It takes 5 MiB, and only MQTT needs it."""
+    withheld = {"_hashlib", "ssl"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(withheld))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in withheld:
+            del sys.modules[name]

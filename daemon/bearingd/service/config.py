@@ -24,7 +24,7 @@ from bearingd.core.sensor import FRAME_OVERHEAD_BYTES
 from bearingd.core.settings import Limits, SensorSettings
 from bearingd.errors import InputError
 from bearingd.models import DEFAULT_MODEL, shipped_models
-from bearingd.service.addresses import Address, Endpoint
+from bearingd.service.addresses import DEFAULT_HTTP, Address, Endpoint
 from bearingd.service.input_config import DEFAULT_INPUT, InputConfig, InputList
 from bearingd.service.tables import (
     Count,
@@ -38,9 +38,6 @@ from bearingd.service.tables import (
     from_text,
 )
 from bearingd.tomlfile import read_toml
-
-DEFAULT_HTTP = Address("127.0.0.1", 9750)
-
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_ID_BYTES)]
 

@@ -21,8 +21,9 @@ from bearingd.service.exposition import render
 from bearingd.service.inputs import Input
 from bearingd.service.intake import Intake
 from bearingd.service.logs import Throttle, log
-from bearingd.service.metrics import build_registry
+from bearingd.service.metrics import PipelineCollector
 from bearingd.service.plant import Plant
+from bearingd.service.process_metrics import process_metrics
 from bearingd.service.pulse import Pulse
 from bearingd.service.reload import Reloader
 from bearingd.service.service_metrics import ServiceCollector
@@ -84,8 +85,11 @@ class Daemon:
             self.board, self.store = self.watchroom.board, self.watchroom.store
             self.intake = Intake(context, config.limits, self.pipeline, self._throttle)
             opened.callback(self.intake.close)
-            self._registry = build_registry(self.pipeline, self._timings, self.watchroom)
-            self._registry.register(ServiceCollector(self._reloader, self._shadow, self.intake))
+            self._collectors = (
+                PipelineCollector(self.pipeline, self._timings, self.watchroom).collect,
+                process_metrics,
+                ServiceCollector(self._reloader, self._shadow, self.intake).collect,
+            )
             routes = status_routes(self.pipeline, self.board, self.store)
             self.web = WebServer(config.http, routes | {"/metrics": self._metrics, "/healthz": self._health})
             opened.callback(self.web.close)
@@ -205,7 +209,8 @@ class Daemon:
         if not self.turning:  # or the last verdicts would stand as if they were fresh
             return _STALLED
         with self._scraping:  # several at once would multiply the memory, and finish no sooner
-            return Response(render(self._registry), _PROMETHEUS_TEXT)
+            families = (family for collect in self._collectors for family in collect())
+            return Response(render(families), _PROMETHEUS_TEXT)
 
     def _health(self, _: Mapping[str, str]) -> Response:
         return Response(b"ok\n") if self.turning else _STALLED

@@ -1,50 +1,62 @@
-"""Gauges and counters that are written as text at once, and byte for byte as the client library would.
+"""Metrics in the text format of Prometheus.
 
-The library builds and checks an object for each series. That takes ten times as long, and the analysis
-waits meanwhile, since a scrape holds the interpreter.
+Its client library builds and checks an object for each series. That takes ten times as long, and the
+analysis waits meanwhile, since a scrape holds the interpreter. It also loads OpenSSL: 6 MiB in all.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from prometheus_client import Metric, generate_latest
-from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
+from bearingd.service.timings import Histogram
+
+PREFIX = "bearingd_"
 
 
-class Family(Metric):
-    def __init__(self, name: str, description: str, kind: str, labels: Sequence[str]) -> None:
-        super().__init__(name, description, kind)
+class Family:
+    def __init__(self, name: str, description: str, kind: str, labels: Sequence[str] = ()) -> None:
         self.lines = [f"# HELP {name} {description}\n# TYPE {name} {kind}\n"]
-        pairs = ",".join(f'{label}="{{{labels.index(label)}}}"' for label in sorted(labels))
-        self._series = (f"{name}{{{{{pairs}}}}}" if labels else name).format
+        self._series = _template(name, labels).format
 
     def add_metric(self, labels: Iterable[str], value: float) -> None:
-        number = repr(float(value)) if abs(value) < 1e6 else floatToGoString(value)  # type: ignore[no-untyped-call]
-        self.lines.append(f"{self._series(*map(_escaped, labels))} {number}\n")
+        self.lines.append(f"{self._series(*map(_escaped, labels))} {_number(value)}\n")
 
 
 def gauge(name: str, description: str, *labels: str) -> Family:
-    return Family(f"bearingd_{name}", description, "gauge", labels)
+    return Family(PREFIX + name, description, "gauge", labels)
 
 
 def counter(name: str, description: str, *labels: str) -> Family:
-    return Family(f"bearingd_{name}_total", description, "counter", labels)
+    return Family(f"{PREFIX}{name}_total", description, "counter", labels)
 
 
-def render(registry: Collector) -> bytes:
-    return b"".join(
-        "".join(family.lines).encode() if isinstance(family, Family) else generate_latest(_Alone(family))
-        for family in registry.collect()
-    )
+def histogram(
+    name: str, description: str, labels: Sequence[str], series: Iterable[tuple[Sequence[str], Histogram]]
+) -> Family:
+    family = Family(name := PREFIX + name, description, "histogram")
+    for values, observed in series:
+        samples = [("bucket", {"le": bound}, count) for bound, count in observed.buckets()]
+        for suffix, more, value in *samples, ("count", {}, samples[-1][2]), ("sum", {}, observed.sum_s):
+            template = _template(f"{name}_{suffix}", [*labels, *more])
+            family.lines.append(
+                f"{template.format(*map(_escaped, values), *more.values())} {_number(value)}\n"
+            )
+    return family
 
 
-class _Alone(Collector):
-    def __init__(self, family: Metric) -> None:
-        self._family = family
+def render(families: Iterable[Family]) -> bytes:
+    return b"".join("".join(family.lines).encode() for family in families)
 
-    def collect(self) -> list[Metric]:
-        return [self._family]
+
+def _template(name: str, labels: Sequence[str]) -> str:
+    pairs = ",".join(f'{label}="{{{labels.index(label)}}}"' for label in sorted(labels))
+    return f"{name}{{{{{pairs}}}}}" if labels else name
+
+
+def _number(value: float) -> str:
+    if math.isfinite(value):
+        return repr(float(value))
+    return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
 
 
 @lru_cache(maxsize=8192)

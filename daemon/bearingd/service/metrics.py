@@ -6,10 +6,6 @@ A value that is not known has no series: a zero would read as a measurement.
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
-from prometheus_client.core import HistogramMetricFamily
-from prometheus_client.registry import Collector
-
 from bearingd.core.frame import Rejection
 from bearingd.core.monitoring.zones import Zone
 from bearingd.core.pipeline import Pipeline
@@ -17,7 +13,7 @@ from bearingd.core.reading import STANDARD_GRAVITY, Levels
 from bearingd.core.sensor import Sensor
 from bearingd.core.vocabulary import Diagnosis, SignalState
 from bearingd.service.board import Board
-from bearingd.service.exposition import counter, gauge
+from bearingd.service.exposition import Family, counter, gauge, histogram
 from bearingd.service.timings import Timings
 from bearingd.service.watchroom import Watchroom
 
@@ -46,14 +42,14 @@ _SENSOR_COUNTS = {
 }
 
 
-class PipelineCollector(Collector):
+class PipelineCollector:
     """Runs on an HTTP thread, without a lock. It takes each reading once, and readings never change."""
 
     def __init__(self, pipeline: Pipeline, timings: Timings, watchroom: Watchroom) -> None:
         self._pipeline, self._timings, self._watchroom = pipeline, timings, watchroom
         self._version = version("bearingd")
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator[Family]:
         sensors = list(self._pipeline.sensors.values())
         yield from _channel_metrics(sensors)
         yield from _monitoring_metrics(sensors, self._watchroom.board)
@@ -61,7 +57,7 @@ class PipelineCollector(Collector):
         yield from _store_metrics(self._watchroom)
         yield from self._daemon_metrics()
 
-    def _daemon_metrics(self) -> Iterator[Metric]:
+    def _daemon_metrics(self) -> Iterator[Family]:
         pipeline, timings = self._pipeline, self._timings
         build = gauge("build_info", "The release that is running.", "version")
         build.add_metric([self._version], 1)
@@ -72,17 +68,17 @@ class PipelineCollector(Collector):
             rejected.add_metric([reason], pipeline.rejected.get(reason, 0))
         backlog = gauge("backlog_bytes", "Samples waiting for analysis.")
         backlog.add_metric([], pipeline.backlog_bytes)
-        latency = HistogramMetricFamily("bearingd_latency_seconds", "From a frame's arrival to its result.")
-        latency.add_metric([], timings.latency.buckets(), timings.latency.sum_s)
-        inference = HistogramMetricFamily(
-            "bearingd_inference_duration_seconds", "One call of a model, on a whole batch.", labels=["model"]
+        latency = histogram(
+            "latency_seconds", "From a frame's arrival to its result.", [], [([], timings.latency)]
         )
-        for model, histogram in timings.inference.copy().items():
-            inference.add_metric([model], histogram.buckets(), histogram.sum_s)
+        by_model = (([model], calls) for model, calls in timings.inference.copy().items())
+        inference = histogram(
+            "inference_duration_seconds", "One call of a model, on a whole batch.", ["model"], by_model
+        )
         yield from (build, frames, rejected, backlog, latency, inference)
 
 
-def _channel_metrics(sensors: list[Sensor]) -> list[Metric]:
+def _channel_metrics(sensors: list[Sensor]) -> list[Family]:
     keys = "sensor", "channel"
     info = gauge("channel_info", "The channel's machine and model.", *keys, "machine", "model")
     diagnoses = gauge("diagnosis", "1 for the channel's diagnosis, 0 for the others.", *keys, "diagnosis")
@@ -119,7 +115,7 @@ def _channel_metrics(sensors: list[Sensor]) -> list[Metric]:
     return [info, diagnoses, states, faults, classes, speeds, windows, *(level for level, _ in levels)]
 
 
-def _monitoring_metrics(sensors: list[Sensor], board: Board) -> list[Metric]:
+def _monitoring_metrics(sensors: list[Sensor], board: Board) -> list[Family]:
     keys = "sensor", "channel"
     levels = gauge("alarm_level", "0 none, 1 warning, 2 danger, on the channel that an alarm names.", *keys)
     info = gauge("alarm_info", "What an alarm is about.", *keys, "machine", "cause", "diagnosis")
@@ -151,7 +147,7 @@ def _monitoring_metrics(sensors: list[Sensor], board: Board) -> list[Metric]:
     return [levels, info, seen, shelved, zones, scores, progress]
 
 
-def _store_metrics(watchroom: Watchroom) -> Iterator[Metric]:
+def _store_metrics(watchroom: Watchroom) -> Iterator[Family]:
     store, mqtt = watchroom.store, watchroom.mqtt
     connected = mqtt.connected if mqtt else None
     for family, value in (
@@ -166,7 +162,7 @@ def _store_metrics(watchroom: Watchroom) -> Iterator[Metric]:
         yield family
 
 
-def _sensor_metrics(sensors: list[Sensor]) -> Iterator[Metric]:
+def _sensor_metrics(sensors: list[Sensor]) -> Iterator[Family]:
     for name, description in _SENSOR_COUNTS.items():
         family = counter(name, description, "sensor")
         for sensor in sensors:
@@ -177,10 +173,3 @@ def _sensor_metrics(sensors: list[Sensor]) -> Iterator[Metric]:
         if (rate_hz := sensor.measured_rate_hz) is not None:
             rates.add_metric([sensor.id], rate_hz)
     yield rates
-
-
-def build_registry(pipeline: Pipeline, timings: Timings, watchroom: Watchroom) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(PipelineCollector(pipeline, timings, watchroom))
-    ProcessCollector(registry=registry)
-    return registry

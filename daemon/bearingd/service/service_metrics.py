@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import Metric
-from prometheus_client.registry import Collector
-
-from bearingd.service.exposition import counter, gauge
+from bearingd.service.exposition import Family, counter, gauge
 from bearingd.service.intake import Intake
 from bearingd.service.reload import Reloader
 from bearingd.service.shadow import Shadow
 
 
-class ServiceCollector(Collector):
+class ServiceCollector:
     def __init__(self, reloader: Reloader, shadow: Shadow, intake: Intake) -> None:
         self._reloader, self._shadow, self._intake = reloader, shadow, intake
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator[Family]:
         reloader, shadow = self._reloader, self._shadow
         for family, value in (
             (

@@ -6,7 +6,6 @@ So events outlast an outage of the broker, and a restart of the daemon during on
 
 import json
 import logging
-import ssl
 import sys
 import threading
 import time
@@ -43,6 +42,8 @@ def make_client(config: MqttConfig) -> Any:
             password = config.password_file.read_text("utf-8-sig").rstrip("\r\n")
         if config.tls:
             key = "ca_file"
+            import ssl  # only now, for the memory that it takes
+
             context = ssl.create_default_context(cafile=config.ca_file)
             key = "cert_file or key_file"
             if config.cert_file:
