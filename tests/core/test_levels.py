@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bearingd.core.levels import Meter
+from bearingd.core.levels import measure
 from core.bench import Bench
 
 RATES_HZ = [
@@ -55,7 +55,7 @@ def test_the_velocity_band_runs_from_10_to_1000_hz(hz, share):
 @pytest.mark.parametrize("scale", [1e-12, 1.0, 1e9])
 def test_levels_agree_with_scipy_at_any_scale(scale):
     blocks = (scale * (np.random.default_rng(0).standard_t(6, (9, 12288)) + 50)).astype(np.float32)
-    for block, (_, levels) in zip(blocks, Meter().measure(list(blocks), 12000, True), strict=True):
+    for block, (_, levels) in zip(blocks, measure(list(blocks), 12000, True), strict=True):
         centred = block - block.mean(dtype=np.float64)
         assert levels.rms_g == pytest.approx(centred.std(), rel=1e-4)
         assert levels.peak_g == pytest.approx(np.abs(centred).max(), rel=1e-4)

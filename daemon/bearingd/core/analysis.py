@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bearingd.core import order_model
 from bearingd.core.channel import Channel
 from bearingd.core.classifier import Classifier, Feed
-from bearingd.core.levels import MIN_LEVELS_S, Meter
+from bearingd.core.levels import MIN_LEVELS_S, measure
 from bearingd.core.model import ClassifierSpec, Model, OrderSpec
 from bearingd.core.reading import Levels, Reading, Stretch, Verdict
 from bearingd.core.sensor import Sensor
@@ -38,7 +38,6 @@ class Block(NamedTuple):
 
 class Analysis:
     def __init__(self) -> None:
-        self._meter = Meter()
         self._classifiers: dict[Model, Classifier] = {}
 
     def classify(self, sensors: list[Sensor]) -> None:
@@ -112,7 +111,7 @@ class Analysis:
             else:
                 blocks = [s.tape.view(s.latest_block, s.tape.end)[index] for _, s, index in group]
                 in_units = calibrated and length >= MIN_LEVELS_S * rate_hz
-                results = self._meter.measure(blocks, rate_hz, in_units)
+                results = measure(blocks, rate_hz, in_units)
             measured += [(*where, *result) for where, result in zip(group, results, strict=True)]
         return measured
 

@@ -1,9 +1,8 @@
 """Runs a window classifier over the windows of many streams at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bearingd.core import familiarity
@@ -27,9 +26,12 @@ class Feed:
         self.windows = 0
         self._source = self.tape = stream.tape
         self._resampled = self._cursor = stream.tape.end
-        self._resampler: soxr.ResampleStream | None = None
+        self._resample_chunk: Callable[..., Floats] | None = None
         if stream.sample_rate_hz != spec.sample_rate_hz:
-            self._resampler = soxr.ResampleStream(stream.sample_rate_hz, spec.sample_rate_hz, channels)
+            import soxr  # most daemons never need it
+
+            resampler = soxr.ResampleStream(stream.sample_rate_hz, spec.sample_rate_hz, channels)
+            self._resample_chunk = resampler.resample_chunk
             # The resampler lets its output go in lumps, so there is room for a good deal more than a block.
             self.tape, self._cursor = Tape(channels, 4 * round(spec.sample_rate_hz) + 16 * WINDOW), 0
         self._from_each_column = sliding_window_view(self.tape.data, WINDOW, axis=1)
@@ -39,8 +41,8 @@ class Feed:
 
     def cut(self, ending: bool) -> Floats:
         """(channels, windows, WINDOW): a view of those that are new."""
-        if self._resampler:
-            self._resample(self._resampler, ending)
+        if self._resample_chunk:
+            self._resample(self._resample_chunk, ending)
         first = self._cursor - self.tape.start
         self._cursor += HOP * count_windows(self.tape.end - self._cursor)
         return self._from_each_column[:, first : self._cursor - self.tape.start : HOP]
@@ -51,15 +53,15 @@ class Feed:
         self.votes = np.concatenate((self.votes, votes.reshape(channels, -1, width)), axis=1)[:, -depth:]
         self.windows += len(votes) // channels
 
-    def _resample(self, resampler: soxr.ResampleStream, ending: bool) -> None:
+    def _resample(self, resample_chunk: Callable[..., Floats], ending: bool) -> None:
         self.tape.drop_before(self._cursor)
         # Always one hop at a time: when output appears must not depend on how the input was framed.
         for start in range(self._resampled, self._source.end - HOP + 1, HOP):
             self._resampled = start + HOP
-            self.tape.append(resampler.resample_chunk(self._source.view(start, self._resampled).T.copy()))
+            self.tape.append(resample_chunk(self._source.view(start, self._resampled).T.copy()))
         if ending:
             rest = self._source.view(self._resampled, self._source.end)
-            self.tape.append(resampler.resample_chunk(rest.T.copy(), last=True))
+            self.tape.append(resample_chunk(rest.T.copy(), last=True))
 
     @property
     def vote_count(self) -> int:

@@ -25,60 +25,54 @@ FFT_ROWS = 4  # numpy transforms this many at once, in the time of one and a hal
 _MEAN = np.full(FLOOR_BINS, 1 / FLOOR_BINS, np.float32)
 
 
-class Meter:
-    def __init__(self) -> None:
-        self._scratch: Floats = np.empty((2, 0), np.float32)
+def measure(
+    blocks: list[Floats], sample_rate_hz: float, calibrated: bool
+) -> list[tuple[SignalState, Levels]]:
+    """For blocks of one length: `flat`, `clipped`, `stopped` or `ok`, and the levels."""
+    rows = FFT_ROWS * max(1, BATCH_SAMPLES // (FFT_ROWS * len(blocks[0])))
+    return [
+        result
+        for first in range(0, len(blocks), rows)
+        for result in _measure(blocks[first : first + rows], sample_rate_hz, calibrated)
+    ]
 
-    def measure(
-        self, blocks: list[Floats], sample_rate_hz: float, calibrated: bool
-    ) -> list[tuple[SignalState, Levels]]:
-        """For blocks of one length: `flat`, `clipped`, `stopped` or `ok`, and the levels."""
-        length = len(blocks[0])
-        rows = min(len(blocks), FFT_ROWS * max(1, BATCH_SAMPLES // (FFT_ROWS * length)))
-        if self._scratch.shape[1] < rows * length:
-            self._scratch = np.empty((2, rows * length), np.float32)
-        return [
-            result
-            for first in range(0, len(blocks), rows)
-            for result in self._measure(blocks[first : first + rows], sample_rate_hz, calibrated)
-        ]
 
-    def _measure(
-        self, blocks: list[Floats], sample_rate_hz: float, calibrated: bool
-    ) -> list[tuple[SignalState, Levels]]:
-        length = len(blocks[0])
-        signal, work = self._scratch[:, : len(blocks) * length].reshape(2, -1, length)
-        taper, band, weights = _velocity_filter(length, sample_rate_hz)
+def _measure(
+    blocks: list[Floats], sample_rate_hz: float, calibrated: bool
+) -> list[tuple[SignalState, Levels]]:
+    length = len(blocks[0])
+    signal, work = np.empty((2, len(blocks), length), np.float32)
+    taper, band, weights = _velocity_filter(length, sample_rate_hz)
 
-        for block, row in zip(blocks, signal, strict=True):
-            np.subtract(block, block[0], out=row)  # a large offset would cost the mean its precision
-        signal -= (np.einsum("ij->i", signal) / length)[:, None]
-        highs, lows = signal.max(axis=1), signal.min(axis=1)
-        peaks = np.maximum(highs, -lows)
-        signal *= (1 / np.maximum(peaks, LEAST_PEAK))[:, None]  # so that fourth powers fit at any scale
-        np.square(signal, out=work)
-        squares, fourths = np.vecdot(signal, signal), np.vecdot(work, work)
-        spectrum = np.fft.rfft(np.multiply(signal, taper, out=work), norm="ortho")
-        velocities = np.square(np.abs(spectrum[:, band])) @ weights
-        floors = _floors(spectrum) * peaks[:, None]
+    for block, row in zip(blocks, signal, strict=True):
+        np.subtract(block, block[0], out=row)  # a large offset would cost the mean its precision
+    signal -= (np.einsum("ij->i", signal) / length)[:, None]
+    highs, lows = signal.max(axis=1), signal.min(axis=1)
+    peaks = np.maximum(highs, -lows)
+    signal *= (1 / np.maximum(peaks, LEAST_PEAK))[:, None]  # so that fourth powers fit at any scale
+    np.square(signal, out=work)
+    squares, fourths = np.vecdot(signal, signal), np.vecdot(work, work)
+    spectrum = np.fft.rfft(np.multiply(signal, taper, out=work), norm="ortho")
+    velocities = np.square(np.abs(spectrum[:, band])) @ weights
+    floors = _floors(spectrum) * peaks[:, None]
 
-        results = []
-        columns = (array.tolist() for array in (highs, lows, peaks, squares, fourths, velocities, floors))
-        for block, high, low, peak, square, fourth, velocity, floor in zip(blocks, *columns, strict=True):
-            if high == low or peak < LEAST_PEAK:
-                results.append((SignalState.FLAT, Levels(0.0, 0.0, 0.0, 0.0, calibrated)))
-                continue
-            rms, kurtosis = peak * math.sqrt(square / length), fourth * length / square**2
-            # The fourth moment bounds how many samples lie at an extreme, so most blocks need no count.
-            possible = fourth >= CLIPPED_SHARE * length * (min(high, -low) / peak) ** 4
-            state = SignalState.CLIPPED if possible and _clipped(block) else SignalState.OK
-            if (high - low < IDLE_SPAN_G or not calibrated) and _idle(block):
-                state = SignalState.STOPPED
-            elif kurtosis > 0.5 / (1 - STUCK_SHARE) and _stuck(block):  # a lower one rules it out
-                state = SignalState.FLAT
-            levels = Levels(rms, peak, kurtosis, peak * math.sqrt(velocity), calibrated, tuple(floor))
-            results.append((state, levels))
-        return results
+    results = []
+    columns = (array.tolist() for array in (highs, lows, peaks, squares, fourths, velocities, floors))
+    for block, high, low, peak, square, fourth, velocity, floor in zip(blocks, *columns, strict=True):
+        if high == low or peak < LEAST_PEAK:
+            results.append((SignalState.FLAT, Levels(0.0, 0.0, 0.0, 0.0, calibrated)))
+            continue
+        rms, kurtosis = peak * math.sqrt(square / length), fourth * length / square**2
+        # The fourth moment bounds how many samples lie at an extreme, so most blocks need no count.
+        possible = fourth >= CLIPPED_SHARE * length * (min(high, -low) / peak) ** 4
+        state = SignalState.CLIPPED if possible and _clipped(block) else SignalState.OK
+        if (high - low < IDLE_SPAN_G or not calibrated) and _idle(block):
+            state = SignalState.STOPPED
+        elif kurtosis > 0.5 / (1 - STUCK_SHARE) and _stuck(block):  # a lower one rules it out
+            state = SignalState.FLAT
+        levels = Levels(rms, peak, kurtosis, peak * math.sqrt(velocity), calibrated, tuple(floor))
+        results.append((state, levels))
+    return results
 
 
 @lru_cache(maxsize=16)
