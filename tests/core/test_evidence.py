@@ -22,26 +22,27 @@ CASES = [
 ]
 
 
-def case_of(rate_hz, rpm, seconds, ramp):
+def subject_of(rate_hz, rpm, seconds, ramp):
     """Noise that swells with the shaft and with an inner race, which both run 1 % faster than stated."""
     time_s = np.arange(seconds * rate_hz) / rate_hz
     angle = 2 * np.pi * 1.01 * rpm / 60 * (time_s + ramp * time_s**2 / 2)
     loudness = 1 + (1 + 0.6 * np.cos(angle)) * np.cos(BEARING.bpfi * angle / 2) ** 8
     samples = np.random.RandomState(0).standard_normal(len(time_s)) * loudness + np.sin(angle)
     speeds = rpm * (1 + ramp * time_s[::128])
-    return Case(samples.astype(np.float32), rate_hz, SpeedRecord.of(speeds.astype(np.float32)), BEARING)
+    case = Case(samples.astype(np.float32), rate_hz, SpeedRecord.of(speeds.astype(np.float32)), BEARING)
+    return case.survey(case.analyse())
 
 
 @pytest.mark.parametrize("index", range(len(CASES)))
 def test_the_features_are_those_that_released_models_were_trained_on(index):
     """The file has the mean of each, from release 0.1. Other features need another `OrderSpec.features`."""
     released = np.loadtxt(Path(__file__).with_name("features-1.txt"))[index]
-    (features,) = gather([case_of(*CASES[index]).analyse()]).features
+    (features,) = gather([subject_of(*CASES[index])]).features
     assert features.mean(axis=(0, 1, 2)) == pytest.approx(released, abs=2e-3)
 
 
 def test_the_evidence_is_the_same_alone_as_among_unlike_others():
-    subjects = [case_of(*case).analyse() for case in CASES]
+    subjects = [subject_of(*case) for case in CASES]
     for together, *alone in zip(gather(subjects), *(gather([one]) for one in subjects), strict=True):
         assert together == pytest.approx(np.concatenate(alone), abs=1e-5)
 

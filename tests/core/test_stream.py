@@ -5,20 +5,22 @@ import math
 import numpy as np
 import pytest
 
+from bearingd.core.frame import Form
 from bearingd.core.speed import SPEED_STEP, Speeds
 from bearingd.core.stream import Tape
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_tape_holds_every_sample_in_g_whatever_its_frames_encoding_and_scale(seed):
-    rng, tape, truth, start = np.random.default_rng(seed), Tape(3, 20_000), np.empty((0, 3)), 0
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tape_holds_every_sample_in_g_whatever_its_frames_encoding_and_scale(seed, channels):
+    rng, tape, truth, start = np.random.default_rng(seed), Tape(channels, 20_000), np.empty((0, channels)), 0
     for _ in range(40):
         dtype, scale = rng.choice(["i2", "i4", "f4"]), rng.choice([1.0, 0.25, -2.0])
         for _ in range(rng.integers(1, 40)):
-            samples = rng.integers(-1000, 1000, (rng.integers(1, 50), 3)).astype(dtype)
+            samples = rng.integers(-1000, 1000, (rng.integers(1, 50), channels)).astype(dtype)
             if rng.random() < 0.5:
                 tape.spare()[: samples.nbytes] = samples.tobytes()
-                tape.append(np.ndarray(samples.shape, dtype, tape.spare()), scale)
+                tape.adopt(Form("pump", samples.dtype, channels, False, 4096, scale), samples.nbytes)
             else:
                 tape.append(samples, scale)
             truth = np.concatenate((truth, samples * scale))

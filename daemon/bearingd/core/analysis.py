@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bearingd.core import order_model
 from bearingd.core.channel import Channel
 from bearingd.core.classifier import Classifier, Feed
+from bearingd.core.hands import ALONE
 from bearingd.core.levels import MIN_LEVELS_S, measure
 from bearingd.core.model import ClassifierSpec, Model, OrderSpec
 from bearingd.core.reading import Levels, Reading, Stretch, Verdict
@@ -38,6 +39,7 @@ class Block(NamedTuple):
 
 class Analysis:
     def __init__(self) -> None:
+        self.hands = ALONE
         self._classifiers: dict[Model, Classifier] = {}
 
     def classify(self, sensors: list[Sensor]) -> None:
@@ -46,7 +48,7 @@ class Analysis:
             if sensor.feed:
                 sensor.windows += self._classifier(sensor.settings.model).take(sensor.feed, sensor.ending)
         for classifier in self._classifiers.values():
-            classifier.run()
+            classifier.run(self.hands)
 
     def read(self, streams: list[tuple[Sensor, Stream]], provisional: bool = False) -> list[Reading]:
         """A reading for each channel. A provisional one leaves no trace in the readings that follow."""
@@ -111,7 +113,7 @@ class Analysis:
             else:
                 blocks = [s.tape.view(s.latest_block, s.tape.end)[index] for _, s, index in group]
                 in_units = calibrated and length >= MIN_LEVELS_S * rate_hz
-                results = measure(blocks, rate_hz, in_units)
+                results = measure(blocks, rate_hz, in_units, self.hands)
             measured += [(*where, *result) for where, result in zip(group, results, strict=True)]
         return measured
 
@@ -136,10 +138,11 @@ class Analysis:
 
     def _judge_orders(self, model: Model, spec: OrderSpec, blocks: list[Block], provisional: bool) -> None:
         cases, channels = [], []
-        for _, stream, index, channel, _, _, closes, end, _ in blocks:
-            # Until there is a whole stretch, look early: after 1, 2, 4... blocks.
+        for sensor, stream, index, channel, _, _, closes, end, _ in blocks:
+            # Until there is a whole stretch, look early: after 1, 2, 4... blocks, or once if time is short.
             count = len(channel.levels) + 1
-            early = not channel.settled and (count & (count - 1) == 0 or channel.verdict is None)
+            again = count & (count - 1) == 0 and not sensor.late
+            early = not channel.settled and (again or channel.verdict is None)
             young = not channel.start or not channel.settled
             if young if provisional else closes or early:
                 samples = stream.tape.view(channel.start, end)[index]
@@ -149,7 +152,7 @@ class Analysis:
                 if closes or not case.needs_more_turns:
                     cases.append(case)
                     channels.append(channel)
-        for channel, verdict in zip(channels, order_model.judge(model, spec, cases), strict=True):
+        for channel, verdict in zip(channels, order_model.judge(model, spec, cases, self.hands), strict=True):
             channel.verdict = verdict
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bearingd.core import familiarity
+from bearingd.core.hands import Hands
 from bearingd.core.model import ClassifierSpec, Model
 from bearingd.core.reading import Verdict
 from bearingd.core.stream import Stream, Tape, block_length
@@ -83,12 +84,12 @@ class Classifier:
             self._waiting.append((feed, windows))
         return len(windows[0])
 
-    def run(self) -> None:
+    def run(self, hands: Hands) -> None:
         waiting, self._waiting = self._waiting, []
         if not waiting:
             return
         runs = (windows[row] for _, windows in waiting for row in range(len(windows)))
-        votes, first = np.concatenate([self._vote(batch) for batch in self._batches(runs)]), 0
+        votes, first = np.concatenate([self._vote(batch, hands) for batch in self._batches(runs)]), 0
         for feed, windows in waiting:
             feed.add(votes[first : (first := first + windows.size // WINDOW)])
 
@@ -104,14 +105,13 @@ class Classifier:
         if filled:
             yield batch[:filled]
 
-    def _vote(self, windows: Floats) -> Floats:
+    def _vote(self, windows: Floats, hands: Hands) -> Floats:
         inputs, log_spectra = self._transform.inputs(windows, self.spec.preprocessing)
-        labels, most = len(self.spec.labels), self.spec.max_batch
-        votes = np.empty((len(windows), labels + familiarity.BANDS), np.float32)
-        votes[:, labels:] = familiarity.profile(log_spectra)
-        for first in range(0, len(windows), most):
-            votes[first : first + most, :labels] = self._infer(inputs[first : first + most])
-        return votes
+        share = self.spec.max_batch
+        if share <= BATCH:  # a model that takes more is so cheap that sharing it out would cost more
+            share = min(share, -(-len(inputs) // hands.count))
+        classes = hands.map(self._infer, (inputs[at : at + share] for at in range(0, len(inputs), share)))
+        return np.concatenate((np.concatenate(classes), familiarity.profile(log_spectra)), axis=1)
 
     def verdicts(self, feeds: list[Feed]) -> list[Verdict]:
         """A verdict for each channel of each feed, from the mean of its votes. Every feed has some."""

@@ -87,4 +87,4 @@ class Lane:
 
     def close(self) -> None:
         if self._filled:
-            self._tape.append(self.form.read(self._room[: self._filled]), self.form.scale)
+            self._tape.adopt(self.form, self._filled)

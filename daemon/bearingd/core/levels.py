@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from bearingd.core.hands import ALONE, Hands
 from bearingd.core.reading import STANDARD_GRAVITY, Levels
 from bearingd.core.vocabulary import SignalState
 from bearingd.core.windows import TINY, Floats
@@ -19,22 +20,20 @@ IDLE_SPAN_G = 0.1  # no converter's steps are so coarse that a handful span more
 MIN_LEVELS_S = 0.3  # a shorter block can't resolve the low end of the velocity band
 FLOOR_EDGES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 0.85)  # of the bandwidth; above them is the anti-alias filter
 FLOOR_BINS = 128  # of each octave are enough for its floor, to half a dB
-BATCH_SAMPLES = 50_000  # so that a batch stays in the cache through its passes
+BATCH_SAMPLES = 100_000  # so that a batch stays in the cache through its passes
 FFT_ROWS = 4  # numpy transforms this many at once, in the time of one and a half
 
 _MEAN = np.full(FLOOR_BINS, 1 / FLOOR_BINS, np.float32)
 
 
 def measure(
-    blocks: list[Floats], sample_rate_hz: float, calibrated: bool
+    blocks: list[Floats], sample_rate_hz: float, calibrated: bool, hands: Hands = ALONE
 ) -> list[tuple[SignalState, Levels]]:
     """For blocks of one length: `flat`, `clipped`, `stopped` or `ok`, and the levels."""
     rows = FFT_ROWS * max(1, BATCH_SAMPLES // (FFT_ROWS * len(blocks[0])))
-    return [
-        result
-        for first in range(0, len(blocks), rows)
-        for result in _measure(blocks[first : first + rows], sample_rate_hz, calibrated)
-    ]
+    batches = (blocks[first : first + rows] for first in range(0, len(blocks), rows))
+    measured = hands.map(lambda batch: _measure(batch, sample_rate_hz, calibrated), batches)
+    return [result for batch in measured for result in batch]
 
 
 def _measure(

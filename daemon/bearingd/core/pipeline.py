@@ -14,6 +14,7 @@ import numpy as np
 
 from bearingd.core.analysis import Analysis
 from bearingd.core.frame import MAX_ID_BYTES, STEADY, Frame, FrameError, Packet, Rejection, pack, unpack
+from bearingd.core.hands import ALONE, Hands
 from bearingd.core.lane import Lane
 from bearingd.core.monitoring.monitor import Monitor
 from bearingd.core.monitoring.records import Event
@@ -31,6 +32,7 @@ FRAMES_PER_BATCH = 512  # taking so many from a queue lasts about as long
 CHANNELS_PER_GATHERED_WINDOW = 8
 QUIET_S = 0.25  # a stream that pauses this long may have been a burst, and gets a provisional reading
 SWEEP_S = 0.1
+LATE_S = 0.25  # a block that has waited so long gets no more analysis than it must
 RELIEVED = 0.75  # of the backlog's limit: what shedding leaves
 OUTRUN = 0.125  # of the longest wait. A frame with a successor so much later makes way; a burst has none
 
@@ -139,22 +141,23 @@ class Pipeline:
             tap(packet.frame)
         self.backlog_bytes += sensor.push(packet, now)
         self._waiting[sensor] = None
-        while self.backlog_bytes > self._limits.max_backlog_bytes:
-            self._relieve()
+        while self.backlog_bytes > (limit := self._limits.backlog_bytes(self._roster.channels)):
+            self._relieve(RELIEVED * limit)
 
-    def step(self, now: float, wall_ns: int = 0) -> list[Reading]:
+    def step(self, now: float, wall_ns: int = 0, hands: Hands = ALONE) -> list[Reading]:
         """One round of analysis, which also sets `events`. Call it again at once while `busy`.
 
         `now` is monotonic. `wall_ns` is Unix time: it dates what the frames don't, and ends shelving.
         """
         self.arrivals, self._stored = self._stored, []
+        self._analysis.hands = hands
         readings: list[Reading] = []
         with np.errstate(all="ignore"):  # absurd signals end as `unknown` verdicts, not as warnings
             np.setbufsize(512)  # or numpy copies shorter rows together before it works on them
             if now - self._swept >= SWEEP_S or (self._overdue and not self._waiting):
                 self._swept, self._overdue = now, False
                 readings += self._sweep(now)
-            sensors = self._fill(readings)
+            sensors = self._fill(readings, now)
             self._analysis.classify([sensor for sensor in sensors if sensor.feed and sensor.ripe])
             due, paused = [], []
             for sensor in sensors:
@@ -189,7 +192,7 @@ class Pipeline:
             del self._lanes[sensor.lane.form.start]
             sensor.close_lane()
 
-    def _relieve(self) -> None:
+    def _relieve(self, enough_bytes: float) -> None:
         """Halves the longest queues. That leaves the rest unbroken, where single frames would leave crumbs.
 
         It frees a good share at once, since it has to look at every queue to find them.
@@ -197,10 +200,7 @@ class Pipeline:
         queues = sorted(self._waiting, key=attrgetter("backlog_bytes"), reverse=True)
         least_bytes = queues[0].backlog_bytes / 2
         for sensor in queues:
-            if (
-                sensor.backlog_bytes < least_bytes
-                or self.backlog_bytes < RELIEVED * self._limits.max_backlog_bytes
-            ):
+            if sensor.backlog_bytes < least_bytes or self.backlog_bytes < enough_bytes:
                 break
             self._shed(sensor, (len(sensor.queue) + 1) // 2)
 
@@ -209,11 +209,12 @@ class Pipeline:
         sensor.shed(count)
         self.backlog_bytes += sensor.backlog_bytes
 
-    def _fill(self, readings: list[Reading]) -> list[Sensor]:
+    def _fill(self, readings: list[Reading], now: float) -> list[Sensor]:
         """Fills the streams of as many waiting sensors as one step may take."""
         sensors, batches = [], 0.0
         for sensor in self._waiting:
             backlog_bytes, frames = sensor.backlog_bytes, len(self.arrivals)
+            sensor.late = bool(sensor.queue) and now - sensor.queue[0][1] > LATE_S
             if not sensor.fill(self.arrivals):
                 readings += [c.blind(SignalState.INVALID) for c in sensor.channels[: sensor.live or None]]
             self.backlog_bytes += sensor.backlog_bytes - backlog_bytes

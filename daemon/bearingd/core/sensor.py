@@ -49,6 +49,7 @@ class Sensor:
         self.queue: deque[tuple[Packet | None, float, bool]] = deque()
         self.ending = False  # the stream takes no more samples, and waits for its last analysis
         self.pausing = False  # the stream has paused, and waits for a provisional analysis
+        self.late = False  # its latest block was kept waiting
         self.looked_at = 0  # how far the stream had come at its latest analysis
         self.paused_at = 0  # at its latest pause
         self._costed_to = 0  # and at its latest step

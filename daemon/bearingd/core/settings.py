@@ -37,6 +37,10 @@ class SensorSettings:
 class Limits:
     max_channels: int = 2048  # over all sensors, so it bounds their number too
     max_frame_bytes: int = MAX_FRAME_BYTES
-    max_backlog_bytes: int = 32 << 20  # samples waiting for analysis, over all sensors
+    max_backlog_bytes: int | None = None  # of samples waiting, over all sensors. None: by the plant's size
     max_wait_s: float = 20.0  # a frame that has waited longer is shed, so that results stay fresh
     forget_after_s: float = 7 * 86_400.0  # of staleness, for a sensor of which nothing is listed or learned
+
+    def backlog_bytes(self, channels: int) -> int:
+        """Sensors that started together end their stretches together, and the last may wait for seconds."""
+        return self.max_backlog_bytes or min(max(32 << 20, channels * (160 << 10)), 128 << 20)

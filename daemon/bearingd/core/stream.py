@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bearingd.core.frame import Packet
+from bearingd.core.frame import Form, Packet
 from bearingd.core.speed import Speeds
 from bearingd.core.windows import WINDOW, Floats
 
@@ -41,7 +41,7 @@ class Tape:
         self._capacity, self._needed_from = capacity, 0
 
     def append(self, samples: NDArray[Any], scale: float = 1.0) -> None:
-        """Takes (samples, channels), which may lie in `spare`."""
+        """Takes (samples, channels)."""
         first = self._make_way()
         target = self.data[:, first : first + len(samples)]
         target[...] = samples.T
@@ -49,8 +49,15 @@ class Tape:
             target *= scale
         self.end += len(samples)
 
+    def adopt(self, form: Form, size: int) -> None:
+        """Takes samples that lie in `spare` as they came."""
+        if form.channels == 1 and form.floating and form.scale == 1:  # then they are in their place
+            self.end += size // 4
+        else:
+            self.append(form.read(self.spare()[:size]), form.scale)
+
     def spare(self) -> memoryview:
-        """The `spare_bytes` after the first channel's end, and more. They are free until `append`."""
+        """The `spare_bytes` after the first channel's end, and more. They are free until samples come."""
         return self._memory[4 * self._make_way() :]
 
     @property

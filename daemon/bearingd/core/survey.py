@@ -1,6 +1,6 @@
 """Takes from one stretch's envelope spectra the few hundred values that an analyst would look at.
 
-All work that goes by the length of the spectra is here, and is done while they are still in the cache.
+All work that goes by the length of the spectra is here. What follows has one shape, and is done in batches.
 """
 
 from functools import lru_cache

@@ -125,14 +125,15 @@ class SensorConfig(Defaults):
 class LimitsConfig(Table):
     max_channels: Count = Limits.max_channels
     max_frame_bytes: Count = Limits.max_frame_bytes
-    max_backlog_bytes: Count = Limits.max_backlog_bytes
+    max_backlog_bytes: Count | None = None
     max_wait_s: Positive = Limits.max_wait_s
     forget_after_s: Positive = Limits.forget_after_s
     max_queued_frames: Count = 1000  # in ZeroMQ, for each peer
 
     @model_validator(mode="after")
     def _holds_a_frame(self) -> Self:
-        if self.max_backlog_bytes < (least := self.max_frame_bytes + FRAME_OVERHEAD_BYTES):
+        least = self.max_frame_bytes + FRAME_OVERHEAD_BYTES
+        if Limits(max_backlog_bytes=self.max_backlog_bytes).backlog_bytes(0) < least:
             raise InputError(
                 f"max_backlog_bytes must be at least {least}, to hold a frame of max_frame_bytes"
             )

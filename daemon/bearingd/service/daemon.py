@@ -17,6 +17,7 @@ from bearingd.core.vocabulary import FAULTS, Diagnosis, SignalState
 from bearingd.errors import InputError
 from bearingd.models import load_model
 from bearingd.service.config import Config
+from bearingd.service.crew import Crew
 from bearingd.service.exposition import render
 from bearingd.service.inputs import Input
 from bearingd.service.intake import Intake
@@ -67,9 +68,11 @@ class Daemon:
         self._logged: dict[tuple[str, str], tuple[SignalState, Diagnosis]] = {}  # of each channel
         self._pulse = Pulse()
         self._chores_at = 0.0
-        self._stopping = False
+        self._behind = self._stopping = False
         with ExitStack() as opened:
             opened.callback(gc.unfreeze)
+            self._crew = Crew()
+            opened.callback(self._crew.close)
             context = zmq.Context()
             opened.callback(context.destroy, linger=0)
             self.watchroom = Watchroom(
@@ -151,8 +154,10 @@ class Daemon:
         return self._pulse.silent_s() < STALLED_AFTER_S and not self._pulse.behind()
 
     def _step(self) -> None:
-        readings = self.pipeline.step(time.monotonic(), time.time_ns())
-        self._pulse.beat(now := time.monotonic(), self.pipeline.busy)
+        hands = self._crew.hands(self._behind, now := time.monotonic())
+        readings = self.pipeline.step(now, time.time_ns(), hands)
+        self._behind = self.pipeline.busy
+        self._pulse.beat(now := time.monotonic(), self._behind)
         self._timings.finished(self.pipeline.arrivals, now)
         self.watchroom.turn(readings, now)
         for reading in readings:
