@@ -176,9 +176,7 @@ class History:
 
     def _receive(self, message: bytes) -> None:
         self.messages += 1
-        try:
-            self.pipeline.receive(message, self.now)
-        except FrameError as error:
+        for error in self.pipeline.receive([message], self.now):
             reached[error.reason] += 1
         if self.pipeline.sensors and self.script.pick([True, True, False]):
             self._analyse(0)

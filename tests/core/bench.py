@@ -79,8 +79,8 @@ class Bench:
         frame = Frame(sensor, samples, rate_hz, g_per_count, rpm, **header)
         if samples.nbytes > MAX_FRAME_BYTES:
             self.pipeline.submit(frame, self.now)
-        else:
-            self.pipeline.receive(encode(frame), self.now)
+        elif errors := self.pipeline.receive([encode(frame)], self.now):
+            raise errors[0]
 
     def step(self, seconds=0.0):
         """Analyses what waits, then lets time pass."""

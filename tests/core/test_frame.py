@@ -1,5 +1,4 @@
 import struct
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -92,8 +91,7 @@ HEADERS = st.fixed_dictionaries(
 def test_any_header_is_analysed_or_counted(universal, headers, orders):
     bench = Bench(universal, bearing=Orders(3.6, 5.4, 2.4, 0.4)) if orders else Bench()
     for header in headers:
-        with suppress(FrameError):
-            bench.pipeline.receive(message(payload=PAYLOAD, **header), bench.now)
+        bench.pipeline.receive([message(payload=PAYLOAD, **header)], bench.now)
         bench.step(1)
     bench.wait(1000)
     assert bench.pipeline.frames + sum(bench.pipeline.rejected.values()) == len(headers)

@@ -7,6 +7,7 @@ import pytest
 
 from bearingd.core.frame import Frame, FrameError, decode, encode
 from bearingd.core.lane import Lane
+from bearingd.core.pipeline import Pipeline
 from bearingd.core.settings import Limits
 from core.bench import RATE_HZ, START_NS, Bench
 
@@ -40,15 +41,25 @@ def history(seed):
         first += len(samples)
 
 
-def outcome(seed, send):
+def without_lanes(pipeline, messages, now):
+    for message in messages:
+        try:
+            pipeline.submit(decode(message, MAX_FRAME_BYTES), now)
+        except FrameError as error:
+            yield error
+
+
+def outcome(seed, receive):
     bench, readings, refused = Bench(limits=Limits(max_frame_bytes=MAX_FRAME_BYTES), rpm=900), [], []
     for other in range(seed % 2 * 40):  # in a larger plant, a lane takes several windows
         bench.pipeline.expect(str(other))
+    messages, rng = [], np.random.default_rng(seed)
     for message, wait_s in history(seed):
-        try:
-            send(bench.pipeline, message, bench.now)
-        except FrameError as error:
-            refused.append(str(error))
+        messages.append(message)
+        if rng.random() < 0.5:
+            continue
+        refused += map(str, receive(bench.pipeline, messages, bench.now))
+        messages = []
         for seconds in wait_s, 0:
             for reading in bench.pipeline.step(bench.now):
                 samples = reading.stretch and reading.stretch.samples.tobytes()
@@ -58,15 +69,11 @@ def outcome(seed, send):
     return readings, refused, bench.pipeline.frames, pump.gaps, pump.restarts, pump.samples_lost
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(10))
 def test_messages_give_the_same_with_lanes_as_without(seed, monkeypatch):
     taken, take = [], Lane.take
     monkeypatch.setattr(Lane, "take", lambda *given: taken.append(take(*given)) or taken[-1])
-    with_lanes = outcome(seed, lambda pipeline, message, now: pipeline.receive(message, now))
+    with_lanes = outcome(seed, Pipeline.receive)
     assert sum(taken) > 500 and not all(taken)
     taken.clear()
-    without = outcome(
-        seed, lambda pipeline, message, now: pipeline.submit(decode(message, MAX_FRAME_BYTES), now)
-    )
-    assert not taken
-    assert with_lanes == without
+    assert outcome(seed, without_lanes) == with_lanes and not taken

@@ -5,10 +5,10 @@ the frame's FFT. So a lane holds the little that is needed to tell an ordinary f
 as they came. It turns any other message away untouched, and `frame.unpack` then finds out what that is.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from bearingd.core.bearing import MAX_RPM
-from bearingd.core.frame import VARYING, Form, finite
+from bearingd.core.frame import MAX_ID_BYTES, STEADY, VARYING, Form, finite
 from bearingd.core.stream import Tape
 from bearingd.core.timing import Schedule
 
@@ -20,7 +20,6 @@ class Lane:
 
     __slots__ = (
         "_filled",
-        "_floating",
         "_limit",
         "_origin",
         "_pace",
@@ -30,6 +29,7 @@ class Lane:
         "_set_speed",
         "_tape",
         "_width",
+        "floating",
         "form",
     )
 
@@ -51,7 +51,7 @@ class Lane:
             schedule,
             set_speed,
         )
-        self._width, self._floating = form.sample_bytes, form.floating
+        self._width, self.floating = form.sample_bytes, form.floating
         self._pace = 1 / (form.sample_rate_hz * self._width)
         # These count bytes.
         self._origin, self._filled = samples.start * self._width, 0
@@ -64,14 +64,14 @@ class Lane:
         """Of the samples that it has taken."""
         return self._filled // self._width
 
-    def take(self, message: bytes, varying: int, now: float) -> bool:
-        """`varying` is where the rest of the header begins."""
-        payload, filled, width = message[varying + VARYING.size :], self._filled, self._width
+    def take(self, message: bytes, varying: int, payload: bytes, now: float) -> bool:
+        """Takes what `find_lanes` found."""
+        filled, width = self._filled, self._width
         end = filled + (size := len(payload))
         if not filled < end <= self._limit or size % width:
             return False
         rpm, first_sample, _ = VARYING.unpack_from(message, varying)
-        if first_sample * width != self._origin + filled or (self._floating and not finite(payload)):
+        if first_sample * width != self._origin + filled:
             return False
         if rpm != self._rpm and (rpm == rpm or self._rpm == self._rpm):  # NaN is unlike itself
             if abs(rpm) > MAX_RPM:
@@ -86,5 +86,24 @@ class Lane:
         return True
 
     def close(self) -> None:
+        self._limit = 0
         if self._filled:
             self._tape.adopt(self.form, self._filled)
+
+
+def find_lanes(
+    lanes: Mapping[bytes, Lane], messages: Sequence[bytes]
+) -> list[tuple[Lane | None, int, bytes]]:
+    """For each message its lane, if any, where the varying part of its header begins, and its samples.
+
+    They are checked all at once. If one of them is no number, none gets a lane.
+    """
+    found, floats, steady, rest = [], [], 1 + STEADY.size, VARYING.size
+    for message in messages:
+        varying = message.find(0, 0, MAX_ID_BYTES + 1) + steady
+        lane = lanes.get(message[:varying])
+        payload = message[varying + rest :] if lane else b""
+        found.append((lane, varying, payload))
+        if lane and lane.floating and not len(payload) % 4:
+            floats.append(payload)
+    return found if not floats or finite(b"".join(floats)) else [(None, 0, b"")] * len(found)

@@ -5,7 +5,7 @@ analyses them together.
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any
@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from bearingd.core.analysis import Analysis
-from bearingd.core.frame import MAX_ID_BYTES, STEADY, Frame, FrameError, Packet, Rejection, pack, unpack
+from bearingd.core.frame import Frame, FrameError, Packet, Rejection, pack, unpack
 from bearingd.core.hands import ALONE, Hands
-from bearingd.core.lane import Lane
+from bearingd.core.lane import Lane, find_lanes
 from bearingd.core.monitoring.monitor import Monitor
 from bearingd.core.monitoring.records import Event
 from bearingd.core.reading import Reading
@@ -35,8 +35,6 @@ SWEEP_S = 0.1
 LATE_S = 0.25  # a block that has waited so long gets no more analysis than it must
 RELIEVED = 0.75  # of the backlog's limit: what shedding leaves
 OUTRUN = 0.125  # of the longest wait. A frame with a successor so much later makes way; a burst has none
-
-_STEADY_BYTES = 1 + STEADY.size  # from the zero after the id
 
 
 class Pipeline:
@@ -97,21 +95,25 @@ class Pipeline:
         self.monitor.restore(records)
         self._roster.recall()
 
-    def receive(self, message: bytes, now: float) -> None:
-        """Takes a message. If it is unusable, counts it and raises FrameError."""
-        varying = message.find(0, 0, MAX_ID_BYTES + 1) + _STEADY_BYTES
-        lane = self._lanes.get(message[:varying])
-        if lane and not (self.taps and lane.form.sensor in self.taps) and lane.take(message, varying, now):
-            self.frames += 1
-            self._stored.append(now)
-            return
-        try:
-            self._accept(unpack(message, self._limits.max_frame_bytes), now)
-        except FrameError as error:
-            self.reject(error)
-            raise
+    def receive(self, messages: Sequence[bytes], now: float) -> list[FrameError]:
+        """Takes messages, best some dozens at a time. It counts the unusable ones, and says why."""
+        errors, taps = [], self.taps
+        for message, (lane, varying, payload) in zip(
+            messages, find_lanes(self._lanes, messages), strict=True
+        ):
+            if lane and not (taps and lane.form.sensor in taps) and lane.take(message, varying, payload, now):
+                self.frames += 1
+                self._stored.append(now)
+                continue
+            try:
+                self._accept(unpack(message, self._limits.max_frame_bytes), now)
+            except FrameError as error:
+                self.reject(error)
+                errors.append(error.with_traceback(None))  # which would hold every message
+        return errors
 
     def submit(self, frame: Frame, now: float) -> None:
+        """Takes a frame that needs no decoding. If it is unusable, counts it and raises FrameError."""
         try:
             self._accept(pack(frame), now)
         except FrameError as error:

@@ -53,6 +53,7 @@ class Daemon:
 
     def __init__(self, config: Config, read: Callable[[], Config] | None = None) -> None:
         gc.freeze()  # the libraries, or each full collection would stop the loop for 40 ms to walk them
+        gc.set_threshold(10_000)  # a step makes thousands of objects, and hardly a cycle
         self._timings = Timings()
         self._throttle = Throttle()
         self._systemd = Systemd(self._status)

@@ -26,7 +26,7 @@ from bearingd.service.logs import Throttle
 HANG_UP_FACTOR = 16
 # After an ordinary disconnect ZeroMQ announces its next try at once. This much silence means it gave up.
 GIVEN_UP_AFTER_S = 0.5
-TURN_FRAMES = 64  # taken from one input before the next has its turn
+TURN_FRAMES, TURN_BYTES = 64, 128 << 10  # taken from one input before the next has its turn
 HANDSHAKE_MS = 10_000
 SILENT_S, MAX_SILENT_S = 10.0, 60.0  # before a connection is made anew; it doubles while nothing comes
 
@@ -102,22 +102,24 @@ class Input:
         self.config, self.access = config, access
 
     def take_turn(self, arrival: float) -> bool:
-        """Hands the pipeline up to TURN_FRAMES waiting messages. True if more may be waiting."""
+        """Hands the pipeline some of the waiting messages. True if more may be waiting."""
         # Runs once for every frame. Asking the part for `more` is cheaper than asking the socket.
         recv: Callable[[int, bool], zmq.Frame] = self.socket.recv  # type: ignore[assignment]
-        receive, screened = self._pipeline.receive, self.access.guarded or self._framer
+        messages, size, more, screened = [], 0, True, self.access.guarded or self._framer
         for _ in range(TURN_FRAMES):
             try:
                 part = recv(_NOBLOCK, False)
-                if not (screened or part.more):
-                    receive(part.bytes, arrival)
-                elif (message := self._screen(part)) is not None:
-                    receive(message, arrival)
+                message = self._screen(part) if screened or part.more else part.bytes
             except zmq.Again:
-                return False
-            except FrameError as error:
-                self._log_rejection(error)
-        return True
+                more = False
+                break
+            if message is not None:
+                messages.append(message)
+                if (size := size + len(message)) > TURN_BYTES:
+                    break
+        for rejection in self._pipeline.receive(messages, arrival):
+            self._log_rejection(rejection)
+        return more
 
     def maintain(self, now: float) -> int:
         """Called several times a second. Returns how many connections were refused since the last."""
