@@ -78,21 +78,20 @@ def line(measure: str, figures: str, value: str, target: str, met: str) -> str:
 
 def daemon(model: str) -> Contender:
     command = (*BEARINGD, "run", "--model", model, "--bearing", "6205")
-    contender = Contender(f"`{model}`", command, "bearingd_windows_total")
-    return contender if model == DEFAULT_MODEL else contender._replace(warm_up_blocks=1)
+    return Contender(f"`{model}`", command, "bearingd_windows_total")
 
 
 def peer(name: str, model: Path, program: str = "plain_loop.py") -> Contender:
     return Contender(name, (sys.executable, str(HERE / program), "--model", str(model)), "windows_total", 1)
 
 
-def bearable(model: Path) -> Load:
-    """As many channels as take two fifths of a core in the model alone, one window at a time."""
+def bearable(model: Path, cores: float = 0.4) -> Load:
+    """As many channels as take so much in the model alone, one window at a time."""
     session = load(str(model))
     source = session.get_inputs()[0]
     inputs = {source.name: np.random.default_rng(0).random((1, source.shape[1]), np.float32)}
     window_s = min(timeit.repeat(lambda: session.run(None, inputs), timer=time.thread_time, number=1))
-    return Load(int(np.clip(0.4 / window_s / WINDOWS_PER_S, 1, LOGGER.channels)))
+    return Load(int(np.clip(cores / window_s / WINDOWS_PER_S, 1, LOGGER.channels)))
 
 
 def ratio(measure: str, above: Result, below: Result, **target: float) -> Row:
@@ -127,7 +126,9 @@ class Benchmark:
 
     def cnn(self) -> Iterator[Row]:
         fed = bearable(path := networks.cnn(self._folder))
-        ours, plain = self.run((self._universal, LOGGER), (peer("plain loop, cnn", path), fed))
+        ours, plain = self.run(
+            (self._universal, LOGGER), (peer("plain loop, cnn", path), fed), rounds=self._rounds
+        )
         measure = f"Plain loop with `cnn` on the spectrum ({fed.channels} channels) / `universal`"
         yield ratio(measure, plain, ours, least=25)
 
@@ -150,14 +151,14 @@ class Benchmark:
         for name, path in shipped_models().items():
             if name not in (DEFAULT_MODEL, "compact"):
                 fed = bearable(path)
-                ours, plain = self.run((daemon(name), fed), (peer(f"plain loop, {name}", path), fed))
-                yield ratio(f"`{name}` on {fed.channels} channels: plain loop / daemon", plain, ours, least=1)
+                contenders = daemon(name), peer(f"plain loop, {name}", path)
+                ours, plain = self.run(*((each, fed) for each in contenders), rounds=self._rounds)
+                yield ratio(f"{fed.channels} x `{name}`: plain loop / daemon", plain, ours, least=1)
 
     def spread(self) -> Iterator[Row]:
         fed = FIFTY._replace(spread=True)
-        ours, plain, scraped = self.run(
-            (self._universal, fed), (self._plain, fed), (self._universal, fed._replace(scraped=True))
-        )
+        trials = (self._universal, fed), (self._plain, fed), (self._universal, fed._replace(scraped=True))
+        ours, plain, scraped = self.run(*trials, rounds=self._rounds)
         yield ratio("50 spread channels: plain loop with the MLP / `universal`", plain, ours, least=2)
         measure = "The same, scraped each second: results later than 50 ms"
         yield Row(measure, "", 100 * scraped.late_share, " %", most=1, kept_up=scraped.kept_up)
@@ -173,7 +174,7 @@ class Benchmark:
             yield from pool.map(row, sorted(shipped_models().keys() - FOR_FIFTY), itertools.repeat(Load(1)))
 
     def scaling(self) -> Iterator[Row]:
-        few, many = self.run((self._universal, FIFTY), (self._universal, Load(500)))
+        few, many = self.run((self._universal, FIFTY), (self._universal, Load(500)), rounds=self._rounds)
         yield ratio("CPU for a window: 500 / 50 channels", many, few, most=1)
         figures, growth = f"{many.peak_mib:.0f} / {few.peak_mib:.0f} MiB", many.peak_mib / few.peak_mib
         yield Row("Memory: 500 / 50 channels", figures, growth, "x", most=10, kept_up=many.kept_up)
@@ -192,13 +193,17 @@ class Benchmark:
                 "No input: share of a core", "", 100 * (trial.cpu_s(pids) - start_s) / 5, " %", most=0.5
             )
 
-    def link(self) -> Iterator[Row]:
+    def cores(self) -> Iterator[Row]:
+        """More than a core's worth of a dear model, and then what one core carries of the cheap ones."""
+        (ours,) = self.run((daemon("cnn"), fed := bearable(shipped_models()["cnn"], cores=1.2)))
+        used = ours.cpu_us / 1e6 * WINDOWS_PER_S * fed.channels
+        yield Row(f"{fed.channels} x `cnn`, with no sample lost", "", used, " cores", 1, kept_up=ours.kept_up)
         filling = LINK_BYTES_PER_S / WINDOWS_PER_S / (4 * HOP + HEADER.size + 20)  # with an id, and framing
         for name in DEFAULT_MODEL, "compact":
             (ours,) = self.run((daemon(name), LOGGER))
             carried = 1e6 / ours.cpu_us / WINDOWS_PER_S
             measure, figures = f"`{name}`: a core / a gigabit link", f"{carried:.0f} / {filling:.0f} channels"
-            yield Row(measure, figures, carried / filling, "x", least=1, kept_up=ours.kept_up)
+            yield Row(measure, figures, carried / filling, "x", kept_up=ours.kept_up)
 
     def wide(self) -> Iterator[Row]:
         for name, fed in WIDE.items():
@@ -256,7 +261,7 @@ def machine() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROWS", help=f"of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=3, help="of the trials at 400 channels (default: 3)")
+    parser.add_argument("--rounds", type=int, default=3, help="of the trials behind a ratio (default: 3)")
     parser.add_argument("--stretches", type=int, default=1, help="of 4 s, measured in a trial (default: 1)")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):

@@ -59,7 +59,8 @@ class Contender(NamedTuple):
     name: str
     command: tuple[str, ...]
     windows_metric: str
-    # By default to just before the second stretch closes: the early looks are over, and nothing is waiting.
+    # By default to just before the second stretch closes: the early looks are over, the tapes have been
+    # written once, and nothing is waiting.
     warm_up_blocks: float = 2 * STRETCH_BLOCKS - 0.25
 
 

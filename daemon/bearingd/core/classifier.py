@@ -15,7 +15,7 @@ from bearingd.core.windows import HOP, WINDOW, Floats, Transform, count_windows
 
 # Upsampling can't bring back a band that the sensor never had, so a far slower stream gets no verdict.
 MIN_RATE_SHARE = 1 / 8
-BATCH = 32  # windows that stay in the cache from the taper to the model
+BATCH = 64  # windows that stay in the cache from the taper to the model
 
 
 class Feed:

@@ -152,11 +152,15 @@ class Pipeline:
         `now` is monotonic. `wall_ns` is Unix time: it dates what the frames don't, and ends shelving.
         """
         self.arrivals, self._stored = self._stored, []
+        sweep = now - self._swept >= SWEEP_S or (self._overdue and not self._waiting)
+        if not (sweep or self._waiting):
+            self.events = []
+            return []
         self._analysis.hands = hands
         readings: list[Reading] = []
         with np.errstate(all="ignore"):  # absurd signals end as `unknown` verdicts, not as warnings
             np.setbufsize(512)  # or numpy copies shorter rows together before it works on them
-            if now - self._swept >= SWEEP_S or (self._overdue and not self._waiting):
+            if sweep:
                 self._swept, self._overdue = now, False
                 readings += self._sweep(now)
             sensors = self._fill(readings, now)
