@@ -37,7 +37,7 @@ def encode(samples: Floats, settings: Settings) -> bytes:
         ),
         b"fact": struct.pack("<I", len(samples)),
         CHUNK: settings.model_dump_json(exclude_none=True).encode(),
-        b"data": samples.astype("<f4").tobytes(),
+        b"data": samples.astype("<f4", copy=False).tobytes(),
     }
     return _chunk(b"RIFF", b"WAVE" + b"".join(_chunk(*chunk) for chunk in chunks.items()))
 

@@ -25,7 +25,8 @@ from bearingd.core.settings import Limits, SensorSettings
 from bearingd.core.timing import STALE_AFTER_S
 from bearingd.core.vocabulary import SignalState
 
-BATCHES_PER_STEP = 16  # bounds a step, so that the caller gets back to its sockets
+# They bound a step, so that the caller gets back to its sockets. Longer steps take less CPU and more memory.
+BATCHES_PER_STEP, BATCHES_IN_LARGE_PLANT, LARGE_PLANT_CHANNELS = 8, 16, 100
 FRAMES_PER_BATCH = 512  # taking so many from a queue lasts about as long
 # A classifier's windows gather in their stream: two, and one more for this many channels, up to a block.
 # Fetching them costs more than judging one, and a verdict waits for its block's end either way.
@@ -218,6 +219,7 @@ class Pipeline:
     def _fill(self, readings: list[Reading], now: float) -> list[Sensor]:
         """Fills the streams of as many waiting sensors as one step may take."""
         sensors, batches = [], 0.0
+        most = BATCHES_IN_LARGE_PLANT if self._roster.channels > LARGE_PLANT_CHANNELS else BATCHES_PER_STEP
         for sensor in self._waiting:
             backlog_bytes, frames = sensor.backlog_bytes, len(self.arrivals)
             sensor.late = bool(sensor.queue) and now - sensor.queue[0][1] > LATE_S
@@ -226,7 +228,7 @@ class Pipeline:
             self.backlog_bytes += sensor.backlog_bytes - backlog_bytes
             sensors.append(sensor)
             batches += sensor.cost() + (len(self.arrivals) - frames) / FRAMES_PER_BATCH
-            if batches >= BATCHES_PER_STEP:
+            if batches >= most:
                 break
         for sensor in sensors:
             del self._waiting[sensor]
