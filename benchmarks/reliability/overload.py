@@ -28,6 +28,7 @@ from rig import (
 )
 
 from bearingd.bench import cpu_s
+from bearingd.service.crew import Crew
 
 FACTOR = 3
 MAX_CROWD = 1000  # if that many live sensors are too few, they send faster than life
@@ -167,7 +168,8 @@ def run(claims: Claims, options: argparse.Namespace) -> None:
             print(
                 f"{model}: {windows_per_s:,.0f} windows a second of CPU, and {share:.0%} of a core to be had"
             )
-            load = FACTOR * windows_per_s * share
+            # A dear model runs on every core. The cheap one's flood takes a core to send.
+            load = FACTOR * windows_per_s * share * (Crew().count if model == "cnn" else 1)
         for crowd in [1] if options.short else [min(MAX_CROWD, math.ceil(load * HOP_S)), 1]:
             trial(claims, model, load, crowd, options.seconds)
 

@@ -1,4 +1,5 @@
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -219,3 +220,26 @@ def test_windows_that_gather_in_a_large_plant_give_the_same_results_and_none_is_
     (readings, windows, classes), (expected, expected_windows, expected_classes) = run(60), run(0)
     assert_same(readings, expected)
     assert windows == expected_windows and classes == pytest.approx(expected_classes, abs=1e-4)
+
+
+def test_a_large_plant_may_wait_two_seconds_for_its_turn_and_lose_nothing():
+    bench = Bench()
+    samples = bench.signal(6)  # as many bytes as two seconds at 12 kHz
+    for sensor in range(500):
+        bench.send(samples, str(sensor))
+    assert bench.pipeline.backlog_bytes > 32 << 20
+    assert not any(sensor.samples_lost for sensor in bench.pipeline.sensors.values())
+
+
+@pytest.mark.parametrize(("wait_s", "looks"), [(0, 4), (0.5, 2)])
+def test_blocks_that_were_kept_waiting_get_one_early_look_and_the_same_stretch(wait_s, looks):
+    universal, calls = load_model("universal"), []
+    model = replace(universal, infer=lambda batch: calls.append(batch) or universal.infer(batch))
+    bench = Bench(model, bearing=example_machine().bearing, rpm=1780)
+    bench.send(recording("a")[:49_152], rate_hz=12000)
+    bench.now += wait_s
+    while bench.pipeline.backlog_bytes:
+        bench.readings += bench.pipeline.step(bench.now)
+    expected = next(reading for reading in results("universal")[0]["a", "0"] if reading.stretch)
+    assert len(calls) == looks and all(reading.state == "ok" for reading in bench.readings)
+    assert bench.readings[-1].verdict.probabilities == pytest.approx(expected.verdict.probabilities, abs=1e-4)

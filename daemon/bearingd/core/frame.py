@@ -133,6 +133,7 @@ def finite(payload: bytes) -> bool:
     return math.isfinite(np.vdot(values, values))
 
 
+@lru_cache(maxsize=4096)
 def checked_id(sensor: str) -> str:
     # Bytes of a command line that are not UTF-8 arrive as surrogates.
     if re.search("[\0\ud800-\udfff]", sensor) or not 0 < len(sensor.encode()) <= MAX_ID_BYTES:

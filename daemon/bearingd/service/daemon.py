@@ -123,9 +123,9 @@ class Daemon:
             drained_at = time.monotonic()
             # A flood gets no more time than the analysis, on a processor of any speed.
             flooded = self.intake.drain(arrival=empty_at, deadline=drained_at + max(TICK_S, step_s))
-            empty_at, began = drained_at, time.thread_time()
+            empty_at, began = drained_at, time.process_time()
             self._step()
-            step_s = time.thread_time() - began
+            step_s = time.process_time() - began
         self._systemd.stopping()
         self._reloader.close()
         self.watchroom.end()
