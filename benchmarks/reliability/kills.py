@@ -7,7 +7,9 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from itertools import islice
 
+import zmq
 from ledger import Ledger
 from rig import ALARM_HOPS, BEARINGD, QUICK_ALARMS, Claims, DaemonProcess, Motor, where
 
@@ -22,21 +24,25 @@ START_SHARE = 0.25  # of the rounds, in which a daemon is also killed as it star
 def work(daemon: DaemonProcess, ledger: Ledger, number: int, kill_after_s: float | None) -> tuple[float, int]:
     """How long the round's alarms took, and how many of them were announced."""
     events, push, raised = daemon.subscribe("event/"), daemon.connect(), 0
-    motors = [Motor("sound"), *(Motor(f"pump-{number}-{n}", faulty=True) for n in range(FAULTY))]
+    took_s = 0.0
+    pumps = (Motor(f"pump-{number}-{n}", faulty=True) for n in range(FAULTY))
     killer, began = threading.Timer(kill_after_s or 0, daemon.process.kill), time.monotonic()
     if kill_after_s is not None:
         killer.start()
-    for motor in motors:
+    # Each further pump follows the alarm before it, so that most kills fall amid the alarms.
+    for motor in Motor("sound"), next(pumps):
         motor.send(push, ALARM_HOPS)
     while daemon.process.poll() is None and (kill_after_s is not None or raised < FAULTY):
         for _, event in events.messages(5):
             ledger.hear(event)
             if event["kind"] == "alarm_raised":
-                raised += 1
+                raised, took_s = raised + 1, time.monotonic() - began
+                for pump in islice(pumps, 1):
+                    with suppress(zmq.Again):  # killed meanwhile
+                        pump.send(push, ALARM_HOPS)
                 with suppress(InputError):  # killed before it answered
                     ask(daemon.state_dir, {"command": "ack", "name": event["machine"]})
                     ledger.acknowledged.add(event["sensor"])
-    took_s = time.monotonic() - began
     daemon.process.kill()
     daemon.process.wait()
     for _, event in events.messages(50):
@@ -58,8 +64,8 @@ def run(claims: Claims, options: argparse.Namespace) -> None:
                     ledger.audit(daemon)
                 seeing |= where(scrape, "diagnosis", "healthy") | where(scrape, "signal_state", "ok")
                 if number <= options.rounds:
-                    took_s, raised = work(daemon, ledger, number, span_s and rng.uniform(0, span_s))
-                    span_s, midway = span_s or took_s, midway + (0 < raised < FAULTY)
+                    took_s, raised = work(daemon, ledger, number, span_s and rng.uniform(0, 1.2 * span_s))
+                    span_s, midway = took_s if raised == FAULTY else span_s, midway + (0 < raised < FAULTY)
                 tracebacks += daemon.log.count("Traceback")
             if rng.random() < START_SHARE and number <= options.rounds:
                 ports = "--http=127.0.0.1:0", "--input=tcp://127.0.0.1:0"
