@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -135,3 +136,12 @@ def test_the_daemon_does_not_load_openssl(start):
     daemon = start()
     daemon.scrape()
     assert "libcrypto" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+
+
+def test_the_daemon_runs_on_a_python_whose_only_hashes_are_openssls(start):
+    """As one that is built with --with-builtin-hashlib-hashes=blake2."""
+    missing = dict.fromkeys(["_md5", "_sha1", "_sha2", "_sha256", "_sha512", "_sha3"])
+    program = (
+        f"import runpy, sys; sys.modules.update({missing}); runpy.run_module('bearingd', None, '__main__')"
+    )
+    assert start(command=(sys.executable, "-c", program, "run")).scrape().total("bearingd_build_info") == 1

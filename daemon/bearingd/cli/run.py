@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -111,7 +112,8 @@ def run(
 @contextmanager
 def _without_openssl() -> Iterator[None]:
     """hashlib and http.server load it if they can, and do without. It takes 5 MiB, and only MQTT needs it."""
-    withheld = {"_hashlib", "ssl"} - sys.modules.keys()
+    own_hashes = find_spec("_sha1")  # a Python that is built for FIPS has only OpenSSL's
+    withheld = {"_hashlib", "ssl"} - sys.modules.keys() if own_hashes else set()
     sys.modules.update(dict.fromkeys(withheld))  # type: ignore[arg-type]
     try:
         yield
