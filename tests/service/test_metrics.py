@@ -2,6 +2,7 @@
 
 import math
 import re
+import resource
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from bearingd.core.frame import encode
 from bearingd.service.exposition import counter, gauge, histogram, render
+from bearingd.service.process_metrics import process_metrics
 from bearingd.service.timings import LATENCY_BOUNDS_S, Histogram, Timings
 from tones import RATE_HZ, ToneSensor
 
@@ -129,6 +131,16 @@ def test_the_process_metrics_are_those_that_the_client_library_reads(start):
         # The scrape itself holds a thread and two descriptors, and the library counts from the fork.
         leeway = {"process_start_time_seconds": 30, "process_open_fds": 3, "process_cpu_seconds_total": 0.1}
         assert ours.total(name) == pytest.approx(value, abs=leeway.get(name, 0.1 * value)), name
+
+
+def test_with_no_descriptor_left_a_scrape_only_lacks_the_process_metrics():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        families = list(process_metrics())
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert not families and list(process_metrics())
 
 
 def test_the_daemon_does_not_load_openssl(start):

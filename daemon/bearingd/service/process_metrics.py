@@ -12,15 +12,17 @@ _PROCESS = Path("/proc/self")
 
 
 def process_metrics() -> Iterator[Family]:
-    if not _PROCESS.exists():  # only Linux has it
+    try:
+        virtual, resident = map(int, (_PROCESS / "statm").read_text().split()[:2])
+        descriptors = len(list((_PROCESS / "fd").iterdir()))
+    except OSError:  # this is not Linux, or the scrape has taken the last descriptor
         return
-    virtual, resident = map(int, (_PROCESS / "statm").read_text().split()[:2])
     for name, description, value in (
         ("virtual_memory_bytes", "Virtual memory.", virtual * resource.getpagesize()),
         ("resident_memory_bytes", "Resident memory.", resident * resource.getpagesize()),
         ("start_time_seconds", "When it started, as Unix time.", _STARTED_AT),
         ("cpu_seconds_total", "User and system CPU time.", time.process_time()),
-        ("open_fds", "Open file descriptors.", len(list((_PROCESS / "fd").iterdir()))),
+        ("open_fds", "Open file descriptors.", descriptors),
         ("max_fds", "Their limit.", resource.getrlimit(resource.RLIMIT_NOFILE)[0]),
     ):
         family = Family(f"process_{name}", description, "counter" if name.endswith("_total") else "gauge")
