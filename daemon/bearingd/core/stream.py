@@ -1,7 +1,7 @@
 """An unbroken run of one sensor's samples, cut into blocks of about a second.
 
 Every position is counted in samples from the start of the stream, and every cut depends on position
-alone. That is why results don't depend on how the samples were framed, or on when they arrived.
+alone. That is why a stretch's results don't depend on how the samples were framed, or on when they arrived.
 """
 
 import mmap
@@ -57,7 +57,7 @@ class Tape:
             self.append(form.read(self.spare()[:size]), form.scale)
 
     def spare(self) -> memoryview:
-        """The `spare_bytes` after the first channel's end, and more. They are free until samples come."""
+        """From the first channel's end on. Only `spare_bytes` are free: the next channel follows them."""
         return self._memory[4 * self._make_way() :]
 
     @property

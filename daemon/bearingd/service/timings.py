@@ -1,4 +1,7 @@
-"""Histograms cheap enough for the analysis loop: one thread writes them, and a scrape only reads."""
+"""Histograms cheap enough for the analysis loop. A scrape only reads them.
+
+The crew's threads share one without a lock, since the interpreter doesn't switch within a `+=` of numbers.
+"""
 
 import dataclasses
 import time
