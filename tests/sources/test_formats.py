@@ -148,8 +148,10 @@ def test_uff_reads_back_in_each_layout(tmp_path, even, binary, precision):
         lambda text: re.sub(r" ?( ?-?\d\.\d{5})e([-+])(\d\d)", r"\1E\g<2>0\3", text),  # and they touch
         lambda text: re.sub(r"e(?=[-+])", "D", text).rstrip(),
         lambda text: f"\n{text}\n\n\x1a",
+        lambda text: re.sub(r"(?m)^.{74}e[-+]\d\d$", r"\g<0>01", text),
+        lambda text: "    -1\n  2414b     1     2\n\1\2\3    -1\n" + text,
     ],
-    ids=["windows", "long exponents", "fortran", "blank lines"],
+    ids=["windows", "long exponents", "fortran", "blank lines", "numbered cards", "another binary set"],
 )
 def test_uff_text_as_other_programs_spell_it(tmp_path, respell):
     write_uff(path := tmp_path / "a.uff", {"x": X[:5000], "y": Y[:5000]}, 8000, ord_data_type=2)
@@ -157,6 +159,24 @@ def test_uff_text_as_other_programs_spell_it(tmp_path, respell):
     recording = read_recording(path)
     assert (recording.channels, recording.sample_rate_hz) == (("x", "y"), 8000)
     np.testing.assert_allclose(recording.samples, SIGNAL[:5000, :2], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("order", "kind"), [("<", b"58b     1     0"), (">", b"58b     2     2")])
+def test_binary_uff_in_single_precision(tmp_path, order, kind):
+    """pyuff writes doubles whatever its header says."""
+    write_uff(path := tmp_path / "a.uff", {"x": X}, 8000, binary=1, ord_data_type=2)
+    content = path.read_bytes().replace(X.astype("<f8").tobytes(), X.astype(f"{order}f4").tobytes())
+    path.write_bytes(content.replace(b"58b     1     2", kind))
+    assert np.array_equal(read_recording(path).samples[:, 0], np.float32(X))
+
+
+def test_a_uff_number_that_is_cut_is_no_sample(tmp_path):
+    write_uff(path := tmp_path / "a.uff", {"x": X[:5000]}, 8000, ord_data_type=2)
+    lines = path.read_text().split("\n")
+    lines[50] = lines[50][:-4]  # its exponent
+    path.write_text("\n".join(lines))
+    with pytest.raises(InputError, match="lacks 1 of its samples"):
+        read_recording(path)
 
 
 @pytest.mark.parametrize("binary", [0, 1])

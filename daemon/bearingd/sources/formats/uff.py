@@ -30,7 +30,7 @@ from bearingd.sources.units import HERTZ, canonical
 GENERAL, TIME_RESPONSE = 0, 1
 SINGLE, DOUBLE = 2, 4  # the others are complex
 FREQUENCY = 18
-IEEE = 2
+DEC, IBM = 1, 3  # formats of numbers. The usual one is IEEE's
 DIRECTIONS = {1: "+X", 2: "+Y", 3: "+Z", -1: "-X", -2: "-Y", -3: "-Z"}
 
 CHUNK = 1 << 18  # bytes read at once: whole rows, if they are binary
@@ -80,7 +80,7 @@ def _functions(file: BinaryIO) -> Iterator[Function]:
         if (kind := file.readline(MAX_LINE).lower())[:6].strip() == b"58":
             yield _function(file, kind)
         elif kind.strip():
-            _close(file, _TEXT_END)
+            _close(file, _BINARY_END if kind[6:7] == b"b" else _TEXT_END)
 
 
 def _function(file: BinaryIO, kind: bytes) -> Function:
@@ -90,7 +90,7 @@ def _function(file: BinaryIO, kind: bytes) -> Function:
     precision, rows, even = _whole(form[:10]), _whole(form[10:20]), _whole(form[20:30])
     title, time_unit, start = title.strip(), canonical(abscissa[46:67]), file.tell()
     if binary := kind[6:7] == b"b":
-        if _whole(kind[13:19]) != IEEE:
+        if _whole(kind[13:19]) in (DEC, IBM):
             raise InputError("its numbers are DEC's or IBM's: export it as text")
         time = value = f"{'<' if _whole(kind[7:13]) == 1 else '>'}f{8 if precision == DOUBLE else 4}"
     else:
@@ -144,9 +144,16 @@ def _samples(file: BinaryIO, function: Function) -> Blocks:
         data = data[: function.span.stop - position]
         position += len(data) or CHUNK  # if the file has shrunk
         if text:
-            # Numbers may touch, so only their columns part them. Blanks may follow or be trimmed.
-            lines = map(bytes.rstrip, data.replace(b"D", b"E").splitlines())
-            data = b"".join([line + b" " * (-len(line) % row.itemsize) for line in lines])
+            data = _fields(data.replace(b"D", b"E").splitlines(), row.itemsize)
         values = np.frombuffer(data, row, min(missing, len(data) // row.itemsize))
         missing -= len(values)
         yield np.column_stack([values[name].astype(float) for name in row.names or ()])
+
+
+def _fields(lines: list[bytes], width: int) -> bytes:
+    """Numbers may touch, so only their columns part them. A line's last field may lack one blank.
+
+    What is shorter is no sample: it is a number that was cut, or a mark in the card's last columns.
+    """
+    whole = (line[: (len(line) + 1) // width * width].rstrip() for line in lines)
+    return b"".join([line + b" " * (-len(line) % width) for line in whole])
