@@ -19,11 +19,13 @@ from bearingd.sources.formats.table import (
     Table,
     in_blocks,
 )
-from bearingd.sources.lookalikes import DECIBELS, MAGNITUDES, is_wrapped, spectral
+from bearingd.sources.lookalikes import are_magnitudes, refuse_lookalike
 from bearingd.sources.timebase import Timebase, find_timebases
 
 HEAD_BLOCKS = 8  # stamps in whole seconds need this many to tick twice
 TIME = "the time or a row count"
+MAGNITUDES = "magnitudes that never swing below zero"
+WAVEFORM_UNITS = {*units.G, *units.VOLTS, *units.COUNTS}
 
 _SPEED = re.compile(r"(shaft|motor|rotor)?(speed)?rpm")
 _VIBRATION = re.compile(r"\b(acc|vib|beschl)")
@@ -48,20 +50,25 @@ class Survey:
     sparse: set[int]  # those that lack a tenth of their values or more
     head: NDArray[Any]  # the first rows
 
+    @property
     def signals(self) -> list[int]:
-        found = [index for index in range(len(self.table.columns)) if index not in self.no_signals]
-        if is_wrapped(self.head[:, found]):
-            raise InputError(
-                f"its {len(found)} columns are one signal that runs on from row to row: "
-                "put one sample in each row. If they are channels, choose one with --channel"
-            )
-        return found
+        return [index for index in range(len(self.table.columns)) if index not in self.no_signals]
+
+    @property
+    def timed(self) -> bool:
+        return any(clock and clock.seconds and not clock.assumed for clock in self.timebases)
 
     def refuse_spectrum(self, index: int) -> None:
         """Beside a time column, such values are a trend."""
-        timed = any(clock and clock.seconds and not clock.assumed for clock in self.timebases)
-        if (what := self.no_signals.get(index, "")) in (MAGNITUDES, DECIBELS) and not timed:
-            raise SpectrumError(what)
+        if self.no_signals.get(index) == MAGNITUDES and not self.timed:
+            raise SpectrumError(MAGNITUDES)
+
+    def refuse_lookalike(self) -> None:
+        """What a file says of its columns counts for more than how their values look."""
+        columns = [self.table.columns[index] for index in self.signals]
+        if not self.timed and not any(column.unit in WAVEFORM_UNITS for column in columns):
+            unnamed = self.table.is_text and all(column.name.isdigit() for column in self.table.columns)
+            refuse_lookalike(self.head[:, self.signals], may_wrap=unnamed and not self.no_signals)
 
 
 def survey(table: Table) -> Survey:
@@ -118,7 +125,7 @@ def _what_else(column: Column, values: NDArray[Any]) -> str:
         return "empty"
     if values.min() == 0 and values.max() == 1 and np.all(values % 1 == 0):
         return "a digital line"
-    return spectral(values)
+    return MAGNITUDES if are_magnitudes(values) else ""
 
 
 def _takes_turns(column: Column, values: NDArray[Any]) -> bool:

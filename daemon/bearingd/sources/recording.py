@@ -161,7 +161,9 @@ class RecordingFile:
                 spectra.append(error)
         if not surveys:
             raise spectra[0]
-        chosen = [(found, signals) for found in surveys if (signals := found.signals())]
+        chosen = [(found, found.signals) for found in surveys if found.signals]
+        if len(chosen) == 1:  # a doubt refuses a whole file aloud, and never drops a part of one
+            chosen[0][0].refuse_lookalike()
         return chosen or _refuse(surveys)
 
 

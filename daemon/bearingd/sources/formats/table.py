@@ -87,6 +87,7 @@ class Table:
     stated: Stated = Stated()
     counts_per_value: float = 1.0  # where the format scales its integers
     incidental: bool = False  # left over from a workspace: read only when it is asked for by name
+    is_text: bool = False
     frame_rows: int = 4096  # a frame has one speed, so a finer record of it needs shorter frames
 
 

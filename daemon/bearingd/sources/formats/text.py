@@ -53,7 +53,8 @@ def read(path: Path) -> list[Table]:
     for index, (name, unit) in zip(layout.used, headings(above, layout.separator, layout.used), strict=True):
         unit = canonical(layout.suffixes[index]) or unit or split_heading(name)[1]
         columns.append(Column(name or str(len(columns)), CLOCK if layout.kinds[index] == "c" else unit))
-    return [Table(tuple(columns), partial(_blocks, path, layout, {_label(line) for line in above}), stated)]
+    blocks = partial(_blocks, path, layout, {_label(line) for line in above})
+    return [Table(tuple(columns), blocks, stated, is_text=True)]
 
 
 def _in_rows(path: Path) -> NDArray[Any] | None:
