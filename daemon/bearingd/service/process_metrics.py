@@ -23,7 +23,7 @@ def process_metrics() -> Iterator[Family]:
         ("start_time_seconds", "When it started, as Unix time.", _STARTED_AT),
         ("cpu_seconds_total", "User and system CPU time.", time.process_time()),
         ("open_fds", "Open file descriptors.", descriptors),
-        ("max_fds", "Their limit.", resource.getrlimit(resource.RLIMIT_NOFILE)[0]),
+        ("max_fds", "The limit of open file descriptors.", resource.getrlimit(resource.RLIMIT_NOFILE)[0]),
     ):
         family = Family(f"process_{name}", description, "counter" if name.endswith("_total") else "gauge")
         family.add_metric([], value)
