@@ -6,10 +6,12 @@ import re
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import zmq
@@ -20,12 +22,11 @@ from bearingd.core.vocabulary import FAULTS
 from bearingd.core.windows import HOP, WINDOW, Floats
 from bearingd.keys import make_key_files, secure_client
 from bearingd.sources.simulator import Simulation, example_machine
-from daemon_process import DaemonProcess, Scrape, eventually, fetch
+from daemon_process import DaemonProcess, eventually, fetch
 
 SIGNAL_S = 20
 G_PER_COUNT = 0.001
 STRETCH_BLOCKS = 4
-LATENCY_BOUND_S = 0.05
 MACHINES = list(itertools.product((1480.0, 1780.0), (None, *FAULTS)))
 BURST_CONFIG = """
 [defaults]
@@ -47,8 +48,10 @@ class Load(NamedTuple):
     axes: int = 1
     int16: bool = False
     spread: bool = False  # evenly over a frame's time; otherwise back to back, as from a data logger
+    staggered: bool = False  # the sensors started at different times, so their stretches end apart
+    tachometer: bool = False  # each frame states another speed
     curve: bool = False
-    scraped: bool = False  # once a second, while it is measured
+    scraped: bool = False  # once a second while it is measured, and a subscriber times the results
 
     @property
     def frame_s(self) -> float:
@@ -67,7 +70,7 @@ class Contender(NamedTuple):
 class Result(NamedTuple):
     cpu_us: float  # for a window
     peak_mib: float
-    late_share: float  # of the frames, whose result took over LATENCY_BOUND_S
+    latency_p99_ms: float  # from sending the frame that completes a block, to its result at a subscriber
     kept_up: bool
 
 
@@ -82,7 +85,7 @@ def signals(rate_hz: int) -> list[Floats]:
 class Logger:
     """Simulated motors, healthy and faulty. No two sensors state the same speed."""
 
-    def __init__(self, socket: zmq.Socket[bytes], load: Load) -> None:
+    def __init__(self, socket: zmq.Socket[bytes] | None, load: Load) -> None:
         self._socket, self._load, self._sensors = socket, load, range(load.channels // load.axes)
         self._signals = [
             np.column_stack([np.roll(signal, 5000 * axis) for axis in range(load.axes)])
@@ -92,6 +95,7 @@ class Logger:
             self._signals = [(signal / G_PER_COUNT).astype(np.int16) for signal in self._signals]
         self._sent = 0  # samples of each channel
         self._start_ns = time.time_ns()
+        self.sent_at: dict[tuple[str, int], float] = {}  # by sensor and the frame's number, if it is scraped
 
     def send(self, blocks: float) -> float:
         """Returns when the next frame would be due, with the number of windows sent."""
@@ -101,8 +105,10 @@ class Logger:
             for sensor, message in enumerate(self.messages()):
                 if load.spread or not sensor:
                     _sleep_until(start + (frame + sensor / len(self._sensors)) * load.frame_s)
+                if load.scraped:
+                    self.sent_at[f"motor-{sensor}", self._sent // load.frame_samples] = time.monotonic()
                 self._socket.send(message)
-            self._sent += load.frame_samples
+            self.advance()
         _sleep_until(start + frames * load.frame_s)
         return frames * load.frame_samples / HOP * len(self._sensors) * load.axes
 
@@ -110,18 +116,34 @@ class Logger:
         """Each sensor's next frame."""
         return [encode(self._frame(sensor)) for sensor in self._sensors]
 
+    def advance(self) -> None:
+        self._sent += self._load.frame_samples
+
+    def latency_s(self, result: dict[str, Any], came_at: float) -> float:
+        """Its time is that of the end of its block, to the millisecond."""
+        load, sensor = self._load, result["sensor"]
+        end_s = datetime.fromisoformat(result["time"]).timestamp() - self._start_ns / 1e9
+        last = end_s * load.rate_hz - self._lead(int(sensor.removeprefix("motor-"))) - 0.002 * load.rate_hz
+        return came_at - self.sent_at[sensor, max(0, int(last // load.frame_samples))]
+
+    def _lead(self, sensor: int) -> int:
+        """The samples that its first frame has more."""
+        return 29 * sensor % 48 * HOP if self._load.staggered else 0
+
     def _frame(self, sensor: int) -> Frame:
-        load, machine = self._load, sensor % len(MACHINES)
-        signal = self._signals[machine]
-        first = (self._sent + 37 * sensor) % (len(signal) - load.frame_samples)
+        load, machine, lead = self._load, sensor % len(MACHINES), self._lead(sensor)
+        signal, position = self._signals[machine], self._sent and self._sent + lead
+        count = load.frame_samples + (0 if self._sent else lead)
+        first = (position + 37 * sensor) % (len(signal) - count)
+        wobble = 2e-4 * math.sin(position) if load.tachometer else 0
         return Frame(
             f"motor-{sensor}",
-            signal[first : first + load.frame_samples],
+            signal[first : first + count],
             load.rate_hz,
             G_PER_COUNT if load.int16 else 1.0,
-            MACHINES[machine][0] * (0.99 + 0.02 * sensor / len(self._sensors)),
-            self._sent,
-            self._start_ns + round(self._sent / load.rate_hz * 1e9),
+            MACHINES[machine][0] * (0.99 + 0.02 * sensor / len(self._sensors) + wobble),
+            position,
+            self._start_ns + round(position / load.rate_hz * 1e9),
         )
 
 
@@ -190,28 +212,40 @@ def measure(contender: Contender, load: Load, stretches: int, folder: Path) -> R
     daemon, socket = start(contender, load, folder)
     with daemon:
         logger, done = Logger(socket, load), threading.Event()
-        scrapes: list[str] = []
+        latencies_s: list[float] = []
+        results = daemon.subscribe("result/motor-") if load.scraped else None
 
         def scrape_every_second() -> None:
             while load.scraped and not done.is_set():
-                scrapes.append(fetch(f"{daemon.url}/metrics"))
+                fetch(f"{daemon.url}/metrics")
                 done.wait(1)
+
+        def time_results() -> None:
+            while results and not done.is_set():
+                for _, result in results.messages(100):
+                    latencies_s.append(logger.latency_s(result, time.monotonic()))
 
         warm_up = logger.send(contender.warm_up_blocks)
         pids = family(daemon.process.pid)
         start_s = settled_cpu_s(pids)
-        (scraper := threading.Thread(target=scrape_every_second, daemon=True)).start()
-        windows = logger.send(stretches * STRETCH_BLOCKS)
-        spent_s = settled_cpu_s(pids) - start_s
-        done.set()
-        scraper.join()
+        for _ in results.messages(0) if results else ():  # those of the warm-up
+            pass
+        with ThreadPoolExecutor() as pool:
+            watchers = pool.submit(scrape_every_second), pool.submit(time_results)
+            try:
+                windows = logger.send(stretches * STRETCH_BLOCKS)
+                spent_s = settled_cpu_s(pids) - start_s
+            finally:
+                done.set()
+        for watcher in watchers:
+            watcher.result()
         last = daemon.scrape()
         # The daemon counts windows at the end of each block.
         uncounted = load.channels * (block_length(load.rate_hz) + WINDOW) / HOP
         complete = last.total(contender.windows_metric) >= warm_up + windows - uncounted
         kept_up = complete and not last.total("bearingd_samples_lost_total")
-        late_share = _late_share(Scrape(scrapes[0]), last) if scrapes else math.nan
-        return Result(spent_s / windows * 1e6, peak_mib(pids), late_share, kept_up)
+        p99_ms = 1000 * float(np.quantile(latencies_s, 0.99)) if results else math.nan
+        return Result(spent_s / windows * 1e6, peak_mib(pids), p99_ms, kept_up)
 
 
 def measure_pages(contender: Contender, channels: int, paths: Sequence[str]) -> dict[str, tuple[float, int]]:
@@ -232,12 +266,3 @@ def measure_pages(contender: Contender, channels: int, paths: Sequence[str]) -> 
             return cpu_s(pids) - start_s, size
 
         return {path: sorted(answer(path) for _ in range(3))[1] for path in paths}
-
-
-def _late_share(first: Scrape, last: Scrape) -> float:
-    prompt, frames = (
-        last.total("bearingd_latency_seconds_bucket", le=bound)
-        - first.total("bearingd_latency_seconds_bucket", le=bound)
-        for bound in (str(LATENCY_BOUND_S), "+Inf")
-    )
-    return 1 - prompt / frames

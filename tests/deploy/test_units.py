@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from daemon_process import BEARINGD, DaemonProcess, bearingd
+from daemon_process import BEARINGD, DaemonProcess, bearingd, eventually
 from prometheus_process import DEPLOY
+from tones import ToneSensor
 
 UNITS = "bearingd.service", "bearingd-publish@.service"
 
@@ -77,6 +78,25 @@ def test_the_units_reload_finds_the_daemon_wherever_its_state_is(tmp_path, place
         assert not daemon.state_dir.exists() or daemon.command("reload").startswith("reloaded")
         daemon.stop()
     assert not list(tmp_path.rglob("control.sock"))
+
+
+def test_a_second_daemon_with_the_same_control_folder_is_found_by_its_state(tmp_path):
+    env = os.environ | {"BEARINGD_CONTROL_DIR": str(tmp_path)}
+    with DaemonProcess(env=env) as first, DaemonProcess(env=env) as second:
+        assert second.command("reload").startswith("reloaded") and "another daemon" in second.log
+        second.stop()
+        assert "reloaded" not in first.log and bearingd("reload", env=env).stdout.startswith("reloaded")
+
+
+def test_a_state_folder_that_comes_back_leads_to_the_daemon(tmp_path):
+    (state := tmp_path / "state").mkdir()
+    (state / "control.sock").mkdir()  # which can't be unlinked, as on a disk that can't be written
+    env = os.environ | {"BEARINGD_CONTROL_DIR": str(tmp_path)}
+    with DaemonProcess("--state-dir", state, env=env) as daemon:
+        (state / "control.sock").rmdir()
+        ToneSensor("pump").send(daemon.connect(), 1)  # its silence is an event, and so a write
+        eventually((state / "control.sock").is_socket)
+        assert bearingd("reload", "--state-dir", state).stdout.startswith("reloaded")
 
 
 @pytest.mark.parametrize(("uncommented", "sensors"), [(False, 0), (True, 3)])

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from bearingd.errors import InputError
 from bearingd.ipc import refuse_taken
 from bearingd.service.folder import StateFolder, socket_path
+from bearingd.service.logs import log
 
 SOCKET_NAME = "control.sock"
 CONTROL_DIR = "BEARINGD_CONTROL_DIR"  # the unit's fixed place for the socket, wherever the state is
@@ -71,9 +72,17 @@ class ControlServer(socketserver.ThreadingUnixStreamServer):
     def __init__(self, folder: StateFolder, obey: Callable[[Message], list[str]], follow: Follow) -> None:
         self.obey, self.follow = obey, follow
         self.obeying = threading.Lock()
-        self._paths = _places(folder)
+        self._folder, self._unlinked = folder, _fixed_place(folder)
+        self._paths = [self._unlinked or Path(folder.free_socket(SOCKET_NAME))]
         super().__init__(str(self._paths[0]), _Handler)
         threading.Thread(target=self.serve_forever, name="control", daemon=True).start()
+
+    def link(self) -> None:
+        """Links the state folder to a socket that lies elsewhere. After an OSError it may be tried again."""
+        if self._unlinked:
+            (link := Path(self._folder.free_socket(SOCKET_NAME))).symlink_to(self._unlinked)
+            self._paths.append(link)
+            self._unlinked = None
 
     def server_activate(self) -> None:
         self._paths[0].chmod(0o660)  # before it listens, so no one else ever gets in
@@ -88,18 +97,19 @@ class ControlServer(socketserver.ThreadingUnixStreamServer):
                 path.unlink()
 
 
-def _places(folder: StateFolder) -> list[Path]:
-    """Where to bind, then any link to that. The state folder has the one or, if it takes it, the other."""
+def _fixed_place(folder: StateFolder) -> Path | None:
+    """None: the socket lies in the state folder."""
     fixed = os.environ.get(CONTROL_DIR)
     if not fixed or Path(fixed).resolve() == folder.path.resolve():
-        return [Path(folder.free_socket(SOCKET_NAME))]
-    paths = [Path(fixed, SOCKET_NAME).absolute()]
-    refuse_taken(str(paths[0]))
-    paths[0].unlink(missing_ok=True)
-    with suppress(OSError):
-        (link := Path(folder.free_socket(SOCKET_NAME))).symlink_to(paths[0])
-        paths.append(link)
-    return paths
+        return None
+    path = Path(fixed, SOCKET_NAME).absolute()
+    try:
+        refuse_taken(str(path))
+    except OSError:
+        log.warning("another daemon listens in $%s, so commands need this one's --state-dir", CONTROL_DIR)
+        return None
+    path.unlink(missing_ok=True)
+    return path
 
 
 class _Handler(socketserver.StreamRequestHandler):

@@ -121,6 +121,7 @@ class Watchroom:
             if self._control is None:
                 self._control = ControlServer(self.folder, self._obey, Taps(self._pipeline).follow)
                 self._sockets.callback(self._control.close)
+            self._control.link()
             if self._pub is None:
                 self._pub = self._bind_pub(Endpoint(self.folder.free_socket(PUB_SOCKET_NAME)))
                 self._pub.endpoint = f"ipc://{self.folder.path / PUB_SOCKET_NAME}"
