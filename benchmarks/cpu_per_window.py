@@ -17,7 +17,6 @@ import timeit
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,15 +32,9 @@ import trial  # noqa: E402
 from plain_loop import load  # noqa: E402
 from trial import Contender, Load, Result  # noqa: E402
 
-from bearingd.core.catalogue import find_bearing  # noqa: E402
 from bearingd.core.frame import HEADER  # noqa: E402
-from bearingd.core.hands import ALONE, Hands  # noqa: E402
-from bearingd.core.pipeline import Pipeline  # noqa: E402
-from bearingd.core.settings import SensorSettings  # noqa: E402
-from bearingd.core.stream import block_length  # noqa: E402
 from bearingd.core.windows import HOP  # noqa: E402
-from bearingd.models import DEFAULT_MODEL, load_model, shipped_models  # noqa: E402
-from bearingd.service.crew import Crew  # noqa: E402
+from bearingd.models import DEFAULT_MODEL, shipped_models  # noqa: E402
 from daemon_process import BEARINGD, DaemonProcess, fetch  # noqa: E402
 
 WINDOWS_PER_S = 12_000 / HOP  # of a channel
@@ -101,27 +94,6 @@ def bearable(model: Path, cores: float = 0.4) -> Load:
     inputs = {source.name: np.random.default_rng(0).random((1, source.shape[1]), np.float32)}
     window_s = min(timeit.repeat(lambda: session.run(None, inputs), timer=time.thread_time, number=1))
     return Load(int(np.clip(cores / window_s / WINDOWS_PER_S, 1, LOGGER.channels)))
-
-
-def _analysis_s(fed: Load) -> tuple[float, float]:
-    """The wall time of a stretch's steps in this process, alone and with the crew: each the best of five."""
-    settings = SensorSettings(load_model(DEFAULT_MODEL), find_bearing("6205"))
-    pipeline, logger = Pipeline(lambda _: settings), trial.Logger(None, fed)
-
-    def stretch_s(hands: Hands) -> float:
-        spent_s = 0.0
-        for _ in range(trial.STRETCH_BLOCKS * block_length(fed.rate_hz) // fed.frame_samples):
-            pipeline.receive(logger.messages(), 0.0)
-            logger.advance()
-            began = time.perf_counter()
-            while pipeline.busy:
-                pipeline.step(0.0, hands=hands)
-            spent_s += time.perf_counter() - began
-        return spent_s
-
-    with closing(Crew()) as crew:
-        alone_s, together_s = np.min([(stretch_s(ALONE), stretch_s(crew)) for _ in range(6)][1:], axis=0)
-    return float(alone_s), float(together_s)
 
 
 def ratio(measure: str, above: Result, below: Result, **target: float) -> Row:
@@ -226,19 +198,16 @@ class Benchmark:
             )
 
     def cores(self) -> Iterator[Row]:
-        """What more cores give a dear model and the default one, and what one carries of the cheap ones."""
+        """More than a core's worth of a dear model, and then what one core carries of the cheap ones."""
         (ours,) = self.run((daemon("cnn"), fed := bearable(shipped_models()["cnn"], cores=1.2)))
         used = ours.cpu_us / 1e6 * WINDOWS_PER_S * fed.channels
         yield Row(f"{fed.channels} x `cnn`, with no sample lost", "", used, " cores", 1, kept_up=ours.kept_up)
-        alone_s, together_s = _analysis_s(LOGGER)
-        figures = f"{alone_s:.2f} / {together_s:.2f} s"
-        yield Row("A stretch of 400 x `universal`: one core / all cores", figures, alone_s / together_s, "x")
         filling = LINK_BYTES_PER_S / WINDOWS_PER_S / (4 * HOP + HEADER.size + 20)  # with an id, and framing
         for name in DEFAULT_MODEL, "compact":
             (ours,) = self.run((daemon(name), LOGGER))
             carried = 1e6 / ours.cpu_us / WINDOWS_PER_S
             measure, figures = f"`{name}`: a core / a gigabit link", f"{carried:.0f} / {filling:.0f} channels"
-            yield Row(measure, figures, carried / filling, "x", kept_up=ours.kept_up)
+            yield Row(measure, figures, carried / filling, "x", least=1, kept_up=ours.kept_up)
 
     def wide(self) -> Iterator[Row]:
         for name, fed in WIDE.items():

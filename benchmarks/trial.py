@@ -85,7 +85,7 @@ def signals(rate_hz: int) -> list[Floats]:
 class Logger:
     """Simulated motors, healthy and faulty. No two sensors state the same speed."""
 
-    def __init__(self, socket: zmq.Socket[bytes] | None, load: Load) -> None:
+    def __init__(self, socket: zmq.Socket[bytes], load: Load) -> None:
         self._socket, self._load, self._sensors = socket, load, range(load.channels // load.axes)
         self._signals = [
             np.column_stack([np.roll(signal, 5000 * axis) for axis in range(load.axes)])
@@ -108,16 +108,13 @@ class Logger:
                 if load.scraped:
                     self.sent_at[f"motor-{sensor}", self._sent // load.frame_samples] = time.monotonic()
                 self._socket.send(message)
-            self.advance()
+            self._sent += load.frame_samples
         _sleep_until(start + frames * load.frame_s)
         return frames * load.frame_samples / HOP * len(self._sensors) * load.axes
 
     def messages(self) -> list[bytes]:
         """Each sensor's next frame."""
         return [encode(self._frame(sensor)) for sensor in self._sensors]
-
-    def advance(self) -> None:
-        self._sent += self._load.frame_samples
 
     def latency_s(self, result: dict[str, Any], came_at: float) -> float:
         """Its time is that of the end of its block, to the millisecond."""

@@ -29,8 +29,9 @@ def subject_of(rate_hz, rpm, seconds, ramp):
     loudness = 1 + (1 + 0.6 * np.cos(angle)) * np.cos(BEARING.bpfi * angle / 2) ** 8
     samples = np.random.RandomState(0).standard_normal(len(time_s)) * loudness + np.sin(angle)
     speeds = rpm * (1 + ramp * time_s[::128])
-    case = Case(samples.astype(np.float32), rate_hz, SpeedRecord.of(speeds.astype(np.float32)), BEARING)
-    return case.survey(case.analyse())
+    return Case(
+        samples.astype(np.float32), rate_hz, SpeedRecord.of(speeds.astype(np.float32)), BEARING
+    ).analyse()
 
 
 @pytest.mark.parametrize("index", range(len(CASES)))

@@ -31,7 +31,7 @@ def test_a_failure_reaches_the_caller_and_numpy_stays_as_quiet_as_it_was_told(cr
         crew.map(np.log, [1.0, 0.0])
 
 
-@pytest.mark.parametrize("name", ["universal", "wdcnn", "transformer"])
+@pytest.mark.parametrize("name", ["wdcnn", "transformer"])
 def test_the_results_are_those_of_one_core(crew, name):
     machine = example_machine("outer_race")
     signals = [Simulation(machine, seed).read(4.2) for seed in range(10)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bearingd.core import order_model
 from bearingd.core.channel import Channel
 from bearingd.core.classifier import Classifier, Feed
-from bearingd.core.hands import ALONE
+from bearingd.core.hands import ALONE, Hands
 from bearingd.core.levels import MIN_LEVELS_S, measure
 from bearingd.core.model import ClassifierSpec, Model, OrderSpec
 from bearingd.core.reading import Levels, Reading, Stretch, Verdict
@@ -39,16 +39,15 @@ class Block(NamedTuple):
 
 class Analysis:
     def __init__(self) -> None:
-        self.hands = ALONE
         self._classifiers: dict[Model, Classifier] = {}
 
-    def classify(self, sensors: list[Sensor]) -> None:
+    def classify(self, sensors: list[Sensor], hands: Hands = ALONE) -> None:
         """Runs the window classifiers over every window that these sensors' streams have completed."""
         for sensor in sensors:
             if sensor.feed:
                 sensor.windows += self._classifier(sensor.settings.model).take(sensor.feed, sensor.ending)
         for classifier in self._classifiers.values():
-            classifier.run(self.hands)
+            classifier.run(hands)
 
     def read(self, streams: list[tuple[Sensor, Stream]], provisional: bool = False) -> list[Reading]:
         """A reading for each channel. A provisional one leaves no trace in the readings that follow."""
@@ -113,7 +112,7 @@ class Analysis:
             else:
                 blocks = [s.tape.view(s.latest_block, s.tape.end)[index] for _, s, index in group]
                 in_units = calibrated and length >= MIN_LEVELS_S * rate_hz
-                results = measure(blocks, rate_hz, in_units, self.hands)
+                results = measure(blocks, rate_hz, in_units)
             measured += [(*where, *result) for where, result in zip(group, results, strict=True)]
         return measured
 
@@ -152,7 +151,7 @@ class Analysis:
                 if closes or not case.needs_more_turns:
                     cases.append(case)
                     channels.append(channel)
-        for channel, verdict in zip(channels, order_model.judge(model, spec, cases, self.hands), strict=True):
+        for channel, verdict in zip(channels, order_model.judge(model, spec, cases), strict=True):
             channel.verdict = verdict
 
 

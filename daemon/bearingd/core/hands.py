@@ -1,4 +1,7 @@
-"""How the core shares out the work that lets go of the interpreter: long transforms, and models."""
+"""How the core shares out the calls to a window classifier, which let go of the interpreter for long.
+
+The order model's transforms are too short for that: threads that take turns at them gain nothing.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar

@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from bearingd.core.hands import ALONE, Hands
 from bearingd.core.reading import STANDARD_GRAVITY, Levels
 from bearingd.core.vocabulary import SignalState
 from bearingd.core.windows import TINY, Floats
@@ -27,13 +26,12 @@ _MEAN = np.full(FLOOR_BINS, 1 / FLOOR_BINS, np.float32)
 
 
 def measure(
-    blocks: list[Floats], sample_rate_hz: float, calibrated: bool, hands: Hands = ALONE
+    blocks: list[Floats], sample_rate_hz: float, calibrated: bool
 ) -> list[tuple[SignalState, Levels]]:
     """For blocks of one length: `flat`, `clipped`, `stopped` or `ok`, and the levels."""
     rows = FFT_ROWS * max(1, BATCH_SAMPLES // (FFT_ROWS * len(blocks[0])))
     batches = (blocks[first : first + rows] for first in range(0, len(blocks), rows))
-    measured = hands.map(lambda batch: _measure(batch, sample_rate_hz, calibrated), batches)
-    return [result for batch in measured for result in batch]
+    return [result for batch in batches for result in _measure(batch, sample_rate_hz, calibrated)]
 
 
 def _measure(

@@ -10,7 +10,6 @@ from bearingd.core.bearing import Orders
 from bearingd.core.doubts import only_knocks, only_tones, strange_order
 from bearingd.core.evidence import Evidence, Subject, gather
 from bearingd.core.explanation import explain
-from bearingd.core.hands import ALONE, Hands
 from bearingd.core.model import Model, OrderSpec
 from bearingd.core.reading import Verdict
 from bearingd.core.speed import SPEED_STEP, SpeedRecord
@@ -85,30 +84,28 @@ class Case(NamedTuple):
         speed = SpeedRecord.of(self.speed.rpm[first:])
         return self._replace(samples=self.samples[first * SPEED_STEP :], speed=speed)
 
-    def analyse(self) -> envelope.Spectra:
+    def analyse(self) -> Subject:
         """For a case with no obstacle."""
-        assert self.speed and self.bearing
-        return envelope.analyse(self.samples, self.sample_rate_hz, self.speed, top_order(self.bearing))
-
-    def survey(self, spectra: envelope.Spectra) -> Subject:
-        assert self.speed and self.bearing
-        return Subject(spectra, survey(spectra, self.bearing), self.speed.mean, self.sample_rate_hz)
+        samples, rate_hz, speed, bearing = self
+        assert speed and bearing
+        spectra = envelope.analyse(samples, rate_hz, speed, top_order(bearing))
+        return Subject(spectra, survey(spectra, bearing), speed.mean, rate_hz)
 
 
-def judge(model: Model, spec: OrderSpec, cases: list[Case], hands: Hands = ALONE) -> list[Verdict]:
+def judge(model: Model, spec: OrderSpec, cases: list[Case]) -> list[Verdict]:
     obstacles = [case.obstacle for case in cases]
     clear = [case.bounded() for case, obstacle in zip(cases, obstacles, strict=True) if not obstacle]
     batch = min(BATCH, spec.max_batch)
     verdicts = (
         verdict
         for first in range(0, len(clear), batch)
-        for verdict in _judge_batch(model, spec, clear[first : first + batch], hands)
+        for verdict in _judge_batch(model, spec, clear[first : first + batch])
     )
     return [unknown(obstacle) if obstacle else next(verdicts) for obstacle in obstacles]
 
 
-def _judge_batch(model: Model, spec: OrderSpec, cases: list[Case], hands: Hands) -> Iterator[Verdict]:
-    subjects = list(map(Case.survey, cases, hands.map(Case.analyse, cases)))
+def _judge_batch(model: Model, spec: OrderSpec, cases: list[Case]) -> Iterator[Verdict]:
+    subjects = [case.analyse() for case in cases]
     found = gather(subjects)
     probabilities = model.infer(found.features)
     for index, explained in enumerate(explain(subjects, found, probabilities)):

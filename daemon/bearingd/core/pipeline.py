@@ -157,7 +157,6 @@ class Pipeline:
         if not (sweep or self._waiting):
             self.events = []
             return []
-        self._analysis.hands = hands
         readings: list[Reading] = []
         with np.errstate(all="ignore"):  # absurd signals end as `unknown` verdicts, not as warnings
             np.setbufsize(512)  # or numpy copies shorter rows together before it works on them
@@ -165,7 +164,7 @@ class Pipeline:
                 self._swept, self._overdue = now, False
                 readings += self._sweep(now)
             sensors = self._fill(readings, now)
-            self._analysis.classify([sensor for sensor in sensors if sensor.feed and sensor.ripe])
+            self._analysis.classify([sensor for sensor in sensors if sensor.feed and sensor.ripe], hands)
             due, paused = [], []
             for sensor in sensors:
                 if stream := sensor.stream:

@@ -81,10 +81,10 @@ def shard(seed: tuple[int, int]) -> Examples:
     margins = np.empty((SHARD, len(FAULTS)), np.float32)
     for index in range(SHARD):
         case, machine = draw(rng)
-        found = evidence.gather([case.survey(spectra := case.analyse())])
+        found = evidence.gather([subject := case.analyse()])
         features[index], margins[index] = found.features[0], margins_db(machine)
         if machine.sensor_noise_db < QUIET_SENSOR_DB:
-            margins[index, :2] = _by_depth(margins[index, :2], spectra, found)
+            margins[index, :2] = _by_depth(margins[index, :2], subject.spectra, found)
     return Examples(features, margins)
 
 
