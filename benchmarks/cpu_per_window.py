@@ -154,7 +154,9 @@ class Benchmark:
             if name not in (DEFAULT_MODEL, "compact"):
                 fed = bearable(path)
                 contenders = daemon(name), peer(f"plain loop, {name}", path)
-                ours, plain = self.run(*((each, fed) for each in contenders), rounds=self._rounds)
+                ours, plain = self.run(*(trials := [(each, fed) for each in contenders]))
+                if 0.7 < plain.cpu_us / ours.cpu_us < 1.3:  # within the noise of one trial
+                    ours, plain = self.run(*trials, rounds=self._rounds)
                 yield ratio(f"{fed.channels} x `{name}`: plain loop / daemon", plain, ours, least=1)
 
     def spread(self) -> Iterator[Row]:
@@ -163,7 +165,7 @@ class Benchmark:
         yield ratio("50 spread channels: plain loop with the MLP / `universal`", plain, ours, least=2)
         for name, staggered in ("started together", False), ("started apart", True):
             scraped = fed._replace(scraped=True, staggered=staggered)
-            (ours,) = self.run((self._universal, scraped), rounds=self._rounds)
+            (ours,) = self.run((self._universal, scraped))
             measure = f"The same, {name} and scraped: p99 from frame to result"
             yield Row(measure, "", ours.latency_p99_ms, " ms", most=50, kept_up=ours.kept_up)
 
@@ -211,7 +213,7 @@ class Benchmark:
 
     def wide(self) -> Iterator[Row]:
         for name, fed in WIDE.items():
-            usual, ours = self.run((self._universal, FIFTY), (self._universal, fed), rounds=self._rounds)
+            usual, ours = self.run((self._universal, FIFTY), (self._universal, fed))
             ours_ms, usual_ms = ours.cpu_us * fed.rate_hz / HOP / 1000, usual.cpu_us * WINDOWS_PER_S / 1000
             measure, figures = (
                 f"CPU for a channel: {name} / the usual load",

@@ -16,6 +16,7 @@ from bearingd.core.reading import Reading
 from bearingd.core.vocabulary import FAULTS, Diagnosis, SignalState
 from bearingd.errors import InputError
 from bearingd.models import load_model
+from bearingd.service import heap
 from bearingd.service.config import Config
 from bearingd.service.crew import Crew
 from bearingd.service.exposition import render
@@ -68,7 +69,7 @@ class Daemon:
         self._scraping = threading.Lock()
         self._logged: dict[tuple[str, str], tuple[SignalState, Diagnosis]] = {}  # of each channel
         self._pulse = Pulse()
-        self._chores_at = 0.0
+        self._chores_at = self._trim_at = 0.0
         self._behind = self._stopping = False
         with ExitStack() as opened:
             opened.callback(gc.unfreeze)
@@ -170,6 +171,9 @@ class Daemon:
             self._reloader.serve(self._switch)
             self._systemd.turn(now)
             self._throttle.tick()
+            if now >= self._trim_at and not self._behind:
+                self._trim_at = now + heap.TRIM_EVERY_S
+                heap.trim()
 
     def _switch(self, plant: Plant) -> None:
         """Between two steps. On InputError all is as it was."""
